@@ -1,0 +1,53 @@
+# Each kernel is translated to C once, then compiled once per instruction set.
+kernels = [
+  'pool',
+]
+
+# Cython finds `oddsmith._kernels.x` by its path, so give this folder that path.
+package_root = meson.current_build_dir() / 'package'
+run_command('mkdir', '-p', package_root / 'oddsmith', check: true)
+run_command('ln', '-sfn', meson.current_source_dir(), package_root / 'oddsmith/_kernels', check: true)
+
+directives = [
+  'boundscheck=' + get_option('boundscheck').to_string('True', 'False'),
+  'wraparound=False',
+  'cdivision=True',
+  'initializedcheck=False',
+  'auto_pickle=False',
+]
+kernel_sources = {}
+foreach name : kernels
+  kernel_sources += {
+    name: custom_target(
+      input: name + '.pyx',
+      output: name + '.c',
+      depfile: name + '.c.dep',
+      command: [
+        meson.get_compiler('cython').cmd_array(),
+        ['-3', '--depfile', '-X', ','.join(directives), '-I', package_root],
+        ['--module-name', 'oddsmith._kernels.' + name, '@INPUT@', '-o', '@OUTPUT@'],
+      ],
+    ),
+  }
+endforeach
+
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true)
+kernel_dependency = declare_dependency(
+  include_directories: '.',
+  compile_args: [
+    '-I' + numpy_include.stdout().strip(),
+    '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
+    '-fno-math-errno',
+    '-fno-trapping-math',
+    '-ffp-contract=fast',
+  ],
+  dependencies: meson.get_compiler('c').find_library('m', required: false),
+)
+
+py.extension_module('_cpu', '_cpu.pyx', install: true, subdir: 'oddsmith')
+if get_option('baseline')
+  subdir('baseline')
+endif
+if host_machine.cpu_family() == 'x86_64'
+  subdir('x86_64_v3')
+endif
