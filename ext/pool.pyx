@@ -15,13 +15,13 @@ from cpython.pythread cimport (
     WAIT_LOCK,
     PyThread_acquire_lock,
     PyThread_allocate_lock,
-    PyThread_get_thread_ident,
     PyThread_release_lock,
     PyThread_type_lock,
 )
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 cdef extern from "pythread.h" nogil:
+    unsigned long PyThread_get_thread_ident()
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
 
 cdef extern from * nogil:
@@ -77,7 +77,7 @@ cdef int check_interrupt() except -1 nogil:
             with gil:
                 raise InterruptedError("another task failed")
         enclosing = enclosing.parent
-    if <unsigned long>PyThread_get_thread_ident() == main_thread and now() > next_signal_check:
+    if PyThread_get_thread_ident() == main_thread and now() > next_signal_check:
         with gil:
             PyErr_CheckSignals()
         next_signal_check = now() + SIGNAL_SECONDS
