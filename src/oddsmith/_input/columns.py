@@ -1,0 +1,232 @@
+"""Read one column, from any library, as an array of numbers or as a factor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from decimal import Decimal
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._input.factors import (
+    Factor,
+    declared_factor,
+    factor_of_objects,
+    is_missing,
+    sorted_factor,
+)
+
+# An array is 1-D and holds booleans, integers or floats, with NaN for a missing value.
+Column: TypeAlias = "NDArray[Any] | Factor"
+
+
+def library_of(value: Any) -> str:
+    """Name the library whose class `value` has or inherits, without importing any."""
+    for kind in type(value).__mro__:
+        library = kind.__module__.partition(".")[0]
+        if library in ("pandas", "polars", "pyarrow", "narwhals", "scipy"):
+            return library
+    return ""
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Read a vector, or a table with one column. Numbers are not copied."""
+    if type(values) is not np.ndarray:
+        library = library_of(values)
+        if library == "narwhals":
+            return read_column(values.to_native(), name)
+        if library == "scipy":
+            raise TypeError(f"{name} must be a dense vector, not a sparse array")
+        if library and len(getattr(values, "shape", ())) == 2:
+            _check_one_column(values.shape, name)
+            return read_column(_only_column(values, library), name)
+        if library == "pandas":
+            return _from_pandas(values, name)
+        if library == "polars" and hasattr(values, "dtype"):
+            return _from_polars(values, name)
+        if library == "pyarrow" and hasattr(values, "null_count"):
+            return _from_arrow(values, name)
+        if isinstance(values, np.ma.MaskedArray):
+            return _with_missing(read_column(values.data, name), np.ma.getmaskarray(values).ravel())
+        values = as_array(values, name)
+    if values.ndim != 1:
+        _check_one_column(values.shape, name)
+        values = values[:, 0]
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return values  # type: ignore[no-any-return]
+    if kind in "OUST":
+        return _from_objects(values, name)
+    raise unsupported(name, values.dtype)
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """`np.asarray`, except that a list that mixes text and numbers keeps both as they are."""
+    if values is None or isinstance(values, str | bytes | Mapping | Set):
+        shown = repr(values) if isinstance(values, str | None) else f"a {type(values).__name__}"
+        raise TypeError(f"{name} must hold a value for each row, not {shown}")
+    if not isinstance(values, list | tuple):
+        return np.asarray(values)
+    if values and isinstance(values[0], str):
+        return np.fromiter(values, object, len(values))
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths") from None
+    return np.array(values, object) if array.dtype.kind in "US" else array
+
+
+def unsupported(name: str, dtype: Any) -> TypeError:
+    timed = any(word in str(dtype).lower() for word in ("date", "time", "duration", "period"))
+    advice = "; convert it to a number in the unit you want, such as days" if timed else ""
+    return TypeError(f"{name} has type {dtype}, which is neither real numbers nor labels{advice}")
+
+
+def length(column: Column) -> int:
+    return len(column.codes if isinstance(column, Factor) else column)
+
+
+def take(column: Column, rows: NDArray[np.intp]) -> Column:
+    if isinstance(column, Factor):
+        return Factor(column.codes[rows], column.levels)
+    return column[rows]
+
+
+def missing_rows(column: Column) -> NDArray[np.bool_] | None:
+    """Mark the missing values, or return None if there are none."""
+    if isinstance(column, Factor):
+        return column.codes < 0 if column.codes.min(initial=0) < 0 else None
+    if column.dtype.kind != "f":
+        return None
+    marks: NDArray[np.bool_] = np.isnan(column)
+    return marks if np.count_nonzero(marks) else None
+
+
+def refuse_missing(column: Column, name: str, advice: str = "") -> None:
+    marks = missing_rows(column)
+    if marks is not None:
+        raise ValueError(
+            f"{name} has a missing value (NaN or null) in row {marks.argmax()}{advice}"
+        )
+
+
+def _check_one_column(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2 or shape[1] != 1:
+        raise ValueError(f"{name} must hold one value for each row, but has shape {shape}")
+
+
+def _only_column(table: Any, library: str) -> Any:
+    if library == "pandas":
+        return table.iloc[:, 0]
+    return table.to_series(0) if library == "polars" else table.column(0)
+
+
+def _with_missing(column: Column, marks: NDArray[np.bool_]) -> Column:
+    if not marks.any():
+        return column
+    if isinstance(column, Factor):
+        return Factor(np.where(marks, np.int32(-1), column.codes), column.levels)
+    if column.dtype.kind == "b":
+        return Factor(np.where(marks, np.int32(-1), column), (False, True))
+    if column.dtype.kind != "f" and max(-int(column.min()), int(column.max())) > 2**53:
+        # Floats would merge distinct identifiers.
+        distinct, codes = np.unique(column, return_inverse=True)
+        return declared_factor(np.where(marks, -1, codes), distinct.tolist())
+    return np.where(marks, np.nan, column)
+
+
+def _from_objects(values: NDArray[Any], name: str) -> Column:
+    items = values.tolist()
+    first = next((item for item in items if not is_missing(item)), 0.0) if items else 0.0
+    if isinstance(first, Real | Decimal | np.bool_):
+        kinds = {kind for kind in map(type, items)}
+        kinds = {kind for kind in kinds if kind.__name__ not in ("NoneType", "NAType")}
+        if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
+            return _from_number_objects(items, name)
+    return factor_of_objects(items, name)
+
+
+def _from_number_objects(items: list[Any], name: str) -> Column:
+    marks = np.fromiter(map(is_missing, items), np.bool_, len(items))
+    present = [item for item in items if not is_missing(item)]
+    numbers = np.array(present)
+    if numbers.dtype.kind == "O":
+        try:
+            numbers = numbers.astype(np.float64)
+        except OverflowError:
+            raise ValueError(f"{name} holds a number too large for float64") from None
+    column = np.zeros(len(items), numbers.dtype)
+    column[~marks] = numbers
+    return _with_missing(column, marks)
+
+
+def _from_pandas(series: Any, name: str) -> Column:
+    import pandas as pd
+
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return read_column(series.to_numpy(), name)
+    array = getattr(series, "array", series)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return declared_factor(array.codes, dtype.categories.tolist())
+    if isinstance(dtype, pd.ArrowDtype):
+        return _from_arrow(array.__arrow_array__(), name)
+    if isinstance(dtype, pd.StringDtype):
+        codes, distinct = array.factorize()
+        return sorted_factor(codes, distinct.tolist(), name)
+    if isinstance(dtype, pd.SparseDtype):
+        return read_column(array.to_dense(), name)
+    if dtype.kind in "biuf":
+        filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        return _with_missing(filled, array.isna())
+    raise unsupported(name, dtype)
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype in (pl.String, pl.Categorical):
+        levels = series.unique().drop_nulls().cast(pl.String).sort()
+        series = series.cast(pl.Enum(levels))
+    if series.dtype == pl.Enum:
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return Factor(codes, tuple(series.dtype.categories.to_list()))
+    if dtype.is_decimal() or dtype == pl.Null:
+        return series.cast(pl.Float64).to_numpy()  # type: ignore[no-any-return]
+    if dtype == pl.Object or dtype == pl.Binary or str(dtype).endswith("Int128"):
+        return read_column(series.to_list(), name)
+    if not (dtype.is_numeric() or dtype == pl.Boolean):
+        raise unsupported(name, dtype)
+    if series.null_count():
+        return _with_missing(
+            series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy()
+        )
+    return series.to_numpy()  # type: ignore[no-any-return]
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    import pyarrow as pa
+
+    kind, types = array.type, pa.types
+    if types.is_decimal(kind) or types.is_null(kind):
+        return _from_arrow(array.cast(pa.float64()), name)
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        if not array.null_count or types.is_floating(kind):
+            return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+        filled = array.fill_null(False if types.is_boolean(kind) else 0)
+        return _with_missing(np.asarray(filled), np.asarray(array.is_null()))
+    if str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+        array = array.dictionary_encode()
+    elif not types.is_dictionary(kind):
+        raise unsupported(name, kind)
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+    values = array.dictionary.to_pylist()
+    # Arrow gives a dictionary's order a meaning only when it is marked as ordered.
+    if array.type.ordered and None not in values and len(set(values)) == len(values):
+        return declared_factor(codes, values)
+    return sorted_factor(codes, values, name)

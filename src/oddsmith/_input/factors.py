@@ -1,0 +1,106 @@
+"""Categorical values as integer codes into a tuple of levels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Factor(NamedTuple):
+    """Row i holds `levels[codes[i]]`; the code -1 is a missing value."""
+
+    codes: NDArray[np.int32]
+    levels: tuple[Any, ...]
+
+
+def plain(value: Any) -> Any:
+    """Return a NumPy scalar as the Python value it stands for."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def is_missing(value: Any) -> bool:
+    # NaN and NaT differ from themselves; pandas' NA refuses to be compared.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def listed(values: Sequence[Any], limit: int = 6) -> str:
+    """Show the first few values, for a message."""
+    shown = ", ".join(map(repr, values[:limit]))
+    return shown if len(values) <= limit else f"{shown}, ... ({len(values):,} in all)"
+
+
+def recode(codes: NDArray[Any], new_codes: Sequence[int] | NDArray[Any]) -> NDArray[np.int32]:
+    """Replace each code c by `new_codes[c]`, and keep -1."""
+    table = np.empty(len(new_codes) + 1, np.int32)
+    table[:-1] = new_codes
+    table[-1] = -1
+    return table.take(codes)
+
+
+def declared_factor(codes: NDArray[Any], levels: Sequence[Any]) -> Factor:
+    return Factor(np.ascontiguousarray(codes, np.int32), tuple(map(plain, levels)))
+
+
+def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Factor:
+    """Make a factor from codes into `values`, which come in any order and may be missing."""
+    values = [None if is_missing(value) else plain(value) for value in values]
+    try:
+        levels = sorted({value for value in values if value is not None})
+    except TypeError:
+        present = np.flatnonzero(recode(codes, [-(value is None) for value in values]) == 0)
+        kinds = recode(codes[present], [isinstance(value, str) for value in values])
+        first, other = present[0], present[np.argmax(kinds != kinds[0]) or -1]
+        raise TypeError(
+            f"{name} mixes values that have no common order: {values[codes[first]]!r} in row "
+            f"{first} and {values[codes[other]]!r} in row {other}; give them one type"
+        ) from None
+    rank = {level: code for code, level in enumerate(levels)}
+    return Factor(recode(codes, [rank.get(value, -1) for value in values]), tuple(levels))
+
+
+def factor_of_objects(values: Sequence[Any], name: str) -> Factor:
+    try:
+        distinct = list(dict.fromkeys(values))
+    except TypeError as error:
+        raise TypeError(f"{name} must hold one number or label in each row ({error})") from None
+    code_of = {value: code for code, value in enumerate(distinct)}
+    codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
+    return sorted_factor(codes, distinct, name)
+
+
+def as_factor(column: NDArray[Any] | Factor) -> Factor:
+    """Treat each distinct number as a level."""
+    if isinstance(column, Factor):
+        return column
+    if column.dtype.kind == "b":
+        return Factor(column.astype(np.int32), (False, True))
+    if len(column):
+        low, high = column.min().item(), column.max().item()
+        if -(2**31) < low and high < 2**31 and high - low < min(2 * len(column), 2**16):
+            whole = column.astype(np.int32)
+            if column.dtype.kind != "f" or np.array_equal(whole, column):
+                whole -= int(low)
+                span = np.arange(int(low), int(high) + 1).astype(column.dtype)
+                return without_unused(Factor(whole, tuple(span.tolist())))
+    distinct, codes = np.unique(column, return_inverse=True)
+    if len(distinct) and distinct[-1] != distinct[-1]:
+        distinct = distinct[:-1]
+        codes[codes == len(distinct)] = -1
+    return Factor(codes.astype(np.int32), tuple(distinct.tolist()))
+
+
+def without_unused(factor: Factor) -> Factor:
+    """Drop the levels that no row has."""
+    codes, levels = factor
+    seen = np.zeros(len(levels) + 1, np.bool_)
+    # Most factors show every level within their first rows.
+    head = 1024 + 16 * len(levels)
+    for part in codes[:head], codes[head:]:
+        seen[part] = True
+        if seen[:-1].all():
+            return factor
+    used = np.flatnonzero(seen[:-1]).tolist()
+    return Factor(recode(codes, np.cumsum(seen[:-1]) - 1), tuple(levels[code] for code in used))

@@ -1,0 +1,84 @@
+"""Class labels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._input.columns import Column, length, read_column, refuse_missing
+from oddsmith._input.factors import Factor, as_factor, listed, plain, without_unused
+from oddsmith._input.vectors import check_finite
+
+
+def encode_binary(
+    y: Any, positive: Any = None, name: str = "y"
+) -> tuple[NDArray[np.bool_], tuple[Any, Any]]:
+    """Return a contiguous mask of the positive rows, and the labels (negative, positive).
+
+    The positive class is `positive`, else the last declared level, else the larger label.
+    The mask may be the caller's own array: do not write to it.
+    """
+    return binary_labels(read_column(y, name), positive, name)
+
+
+def encode_classes(y: Any, name: str = "y") -> tuple[NDArray[np.int32], tuple[Any, ...]]:
+    """Return each row's class number, and the two or more classes in declared or sorted order."""
+    return class_labels(read_column(y, name), name)
+
+
+def binary_labels(
+    column: Column, positive: Any, name: str
+) -> tuple[NDArray[np.bool_], tuple[Any, Any]]:
+    split = None if isinstance(column, Factor) else _split_numbers(column)
+    if split is None:
+        codes, classes = class_labels(column, name)
+        if len(classes) > 2:
+            row = np.sort(np.unique(codes, return_index=True)[1])[2]
+            raise ValueError(
+                f"{name} must hold two classes, but holds {listed(classes)}; "
+                f"a third label, {classes[codes[row]]!r}, first appears in row {row}"
+            )
+        split = codes == 1, (classes[0], classes[1])
+    is_last, (first, last) = split
+    if positive is None:
+        return split
+    if np.ndim(positive) == 0:
+        if plain(positive) == last:
+            return split
+        if plain(positive) == first:
+            return ~is_last, (last, first)
+    raise ValueError(f"positive={positive!r} is not a label of {name}: {first!r} or {last!r}")
+
+
+def class_labels(column: Column, name: str) -> Factor:
+    if not length(column):
+        raise ValueError(f"{name} has no rows")
+    refuse_missing(column, name)
+    if not isinstance(column, Factor) and column.dtype.kind == "f":
+        check_finite(column, name)
+    factor = without_unused(as_factor(column))
+    if len(factor.levels) < 2:
+        raise ValueError(f"{name} holds only one class, {factor.levels[0]!r}; two are needed")
+    return factor
+
+
+def _split_numbers(y: NDArray[Any]) -> tuple[NDArray[np.bool_], tuple[Any, Any]] | None:
+    """Mark the larger of exactly two finite values; return None for anything else."""
+    if not len(y):
+        return None
+    if y.dtype.kind == "b":
+        return (
+            (np.ascontiguousarray(y), (False, True)) if 0 < np.count_nonzero(y) < len(y) else None
+        )
+    one = y[0]
+    is_one = y == one
+    other = y[is_one.argmin()]
+    is_other = y == other
+    if one == other or np.count_nonzero(is_one) + np.count_nonzero(is_other) != len(y):
+        return None
+    one, other = one.item(), other.item()
+    if abs(one) == np.inf or abs(other) == np.inf:
+        return None
+    return (is_one, (other, one)) if one > other else (is_other, (one, other))
