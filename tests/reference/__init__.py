@@ -1,0 +1,1 @@
+"""Plain NumPy implementations that the tests and the benchmark compare oddsmith with."""
