@@ -34,6 +34,8 @@ def library_of(value: Any) -> str:
 def read_column(values: Any, name: str) -> Column:
     """Read a vector, or a table with one column. Numbers are not copied."""
     if type(values) is not np.ndarray:
+        if isinstance(values, Factor):
+            return values
         library = library_of(values)
         if library == "narwhals":
             return read_column(values.to_native(), name)
@@ -141,7 +143,7 @@ def _from_objects(values: NDArray[Any], name: str) -> Column:
     items = values.tolist()
     first = next((item for item in items if not is_missing(item)), 0.0) if items else 0.0
     if isinstance(first, Real | Decimal | np.bool_):
-        kinds = {kind for kind in map(type, items)}
+        kinds = set(map(type, items))
         kinds = {kind for kind in kinds if kind.__name__ not in ("NoneType", "NAType")}
         if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
             return _from_number_objects(items, name)

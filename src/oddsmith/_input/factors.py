@@ -79,7 +79,7 @@ def as_factor(column: NDArray[Any] | Factor) -> Factor:
         return Factor(column.astype(np.int32), (False, True))
     if len(column):
         low, high = column.min().item(), column.max().item()
-        if -(2**31) < low and high < 2**31 and high - low < min(2 * len(column), 2**16):
+        if low > -(2**31) and high < 2**31 and high - low < min(2 * len(column), 2**16):
             whole = column.astype(np.int32)
             if column.dtype.kind != "f" or np.array_equal(whole, column):
                 whole -= int(low)
@@ -104,3 +104,19 @@ def without_unused(factor: Factor) -> Factor:
             return factor
     used = np.flatnonzero(seen[:-1]).tolist()
     return Factor(recode(codes, np.cumsum(seen[:-1]) - 1), tuple(levels[code] for code in used))
+
+
+def match_levels(factor: Factor, levels: tuple[Any, ...], name: str) -> Factor:
+    """Recode a complete factor to a model's levels, and refuse any that the model never saw."""
+    if factor.levels is levels or factor.levels == levels:
+        return Factor(factor.codes, levels)
+    code_of = {level: code for code, level in enumerate(levels)}
+    new_codes = [code_of.get(level, -1) for level in factor.levels]
+    codes = recode(factor.codes, new_codes)
+    if -1 in new_codes and codes.min(initial=0) < 0:
+        row = codes.argmin()
+        raise ValueError(
+            f"{name} has the unseen level {factor.levels[factor.codes[row]]!r} in row {row}; "
+            f"the model knows {listed(levels)}"
+        )
+    return Factor(codes, levels)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from oddsmith._input.columns import Column, length, read_column, refuse_missing
 from oddsmith._input.factors import Factor, as_factor, listed, plain, without_unused
 from oddsmith._input.vectors import check_finite
+from oddsmith._matrix import Indices
 
 
 def encode_binary(
@@ -29,16 +30,17 @@ def encode_classes(y: Any, name: str = "y") -> tuple[NDArray[np.int32], tuple[An
 
 
 def binary_labels(
-    column: Column, positive: Any, name: str
+    column: Column, positive: Any, name: str, rows: Indices | None = None
 ) -> tuple[NDArray[np.bool_], tuple[Any, Any]]:
     split = None if isinstance(column, Factor) else _split_numbers(column)
     if split is None:
-        codes, classes = class_labels(column, name)
+        codes, classes = class_labels(column, name, rows)
         if len(classes) > 2:
             row = np.sort(np.unique(codes, return_index=True)[1])[2]
             raise ValueError(
                 f"{name} must hold two classes, but holds {listed(classes)}; "
-                f"a third label, {classes[codes[row]]!r}, first appears in row {row}"
+                f"a third label, {classes[codes[row]]!r}, first appears in row "
+                f"{row if rows is None else rows[row]}"
             )
         split = codes == 1, (classes[0], classes[1])
     is_last, (first, last) = split
@@ -52,12 +54,12 @@ def binary_labels(
     raise ValueError(f"positive={positive!r} is not a label of {name}: {first!r} or {last!r}")
 
 
-def class_labels(column: Column, name: str) -> Factor:
+def class_labels(column: Column, name: str, rows: Indices | None = None) -> Factor:
     if not length(column):
         raise ValueError(f"{name} has no rows")
     refuse_missing(column, name)
     if not isinstance(column, Factor) and column.dtype.kind == "f":
-        check_finite(column, name)
+        check_finite(column, name, rows)
     factor = without_unused(as_factor(column))
     if len(factor.levels) < 2:
         raise ValueError(f"{name} holds only one class, {factor.levels[0]!r}; two are needed")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,13 +64,14 @@ def float_vector(column: Column, name: str) -> Floats:
 
 
 def as_float64(array: NDArray[Any], name: str) -> Floats:
-    """Convert real numbers to aligned, contiguous float64, unless that would round them."""
+    """Convert real numbers to aligned, contiguous (C or Fortran) float64, unless that rounds."""
     dtype = array.dtype
+    order: Literal["C", "F"] = "F" if array.ndim == 2 and array.flags.f_contiguous else "C"
     if dtype.itemsize < 8 or (dtype.kind == "f" and dtype.itemsize == 8):
-        floats = np.ascontiguousarray(array, np.float64)
+        floats = np.asarray(array, np.float64, order)
         return floats if floats.flags.aligned else floats.copy()
     with np.errstate(over="ignore", invalid="ignore"):
-        floats = np.ascontiguousarray(array, np.float64)
+        floats = np.asarray(array, np.float64, order)
         if dtype.kind in "iu" and max(-floats.min(initial=0), floats.max(initial=0)) < 2**53:
             return floats
         rounded = (floats.astype(dtype) != array) & (floats == floats)
@@ -119,3 +120,9 @@ def check_weights(weights: Floats, rows: NDArray[np.intp] | None = None) -> None
     check_not_negative(weights, "weights", rows)
     if len(weights) and not weights.max():
         raise ValueError("weights are all zero")
+
+
+def is_kernel_ready(array: NDArray[Any]) -> bool:
+    """Say whether the kernels can read a dense array where it lies."""
+    dtype = array.dtype
+    return dtype.char in "df" and dtype.isnative and array.flags.aligned

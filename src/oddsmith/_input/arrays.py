@@ -1,0 +1,63 @@
+"""Read a dense or sparse array of predictors as one block."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._input.columns import as_array, library_of, read_column, unsupported
+from oddsmith._input.vectors import as_float64, float_vector, is_kernel_ready
+from oddsmith._matrix import Matrix
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+
+
+def array_matrix(X: Any, name: str) -> Matrix:
+    """Wrap an array. A vector is one column; masked values become NaN. Values are not scanned."""
+    block: NDArray[Any] | csc_array
+    if type(X) is not np.ndarray and library_of(X) == "scipy":
+        from oddsmith._input.sparse import canonical_csc
+
+        block = canonical_csc(X, name)
+    else:
+        block = dense_block(X, name)
+    n_rows, n_columns = block.shape
+    return Matrix((block,) if n_columns else (), n_rows, n_columns)
+
+
+def dense_block(X: Any, name: str) -> NDArray[Any]:
+    if type(X) is not np.ndarray:
+        if isinstance(X, np.ma.MaskedArray):
+            block = dense_block(X.filled(0), name)
+            marks = np.ma.getmaskarray(X).reshape(block.shape)
+            return np.where(marks, np.nan, block) if marks.any() else block
+        X = as_array(X, name)
+    array: NDArray[Any] = X[:, None] if X.ndim == 1 else X
+    if array.ndim != 2:
+        raise ValueError(f"{name} must have rows and columns, but has shape {array.shape}")
+    if is_kernel_ready(array):
+        return array
+    if array.dtype.kind in "biuf":
+        return as_float64(array, name)
+    if array.dtype.kind not in "OUST":
+        raise unsupported(name, array.dtype)
+    block = np.empty(array.shape, order="F")
+    for j in range(array.shape[1]):
+        title = f"column {j} of {name}"
+        block[:, j] = float_vector(read_column(array[:, j], title), title)
+    return block
+
+
+def incomplete_rows(matrix: Matrix) -> NDArray[np.bool_]:
+    """Mark the rows of an array's matrix that hold NaN."""
+    marks = np.zeros(matrix.n_rows, np.bool_)
+    block: Any
+    for block in matrix.blocks:
+        if isinstance(block, np.ndarray):
+            marks |= np.isnan(block).any(axis=1)
+        else:
+            marks[block.indices[np.isnan(block.data)]] = True
+    return marks

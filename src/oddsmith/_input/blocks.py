@@ -1,0 +1,159 @@
+"""Operations on a whole model matrix, whatever its blocks' storage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike, NDArray
+
+from oddsmith._input.factors import recode
+from oddsmith._input.vectors import refuse_value
+from oddsmith._matrix import Block, Codes, Floats, Indices, Matrix
+
+if TYPE_CHECKING:
+    from oddsmith._input.recipe import Recipe
+
+
+def take_rows(matrix: Matrix, rows: ArrayLike | slice) -> Matrix:
+    """Select rows by number (in any order, with repeats), by mask or by slice."""
+    numbers = np.arange(matrix.n_rows)[rows if isinstance(rows, slice) else _selector(rows)]
+    blocks: list[Block] = []
+    for block in matrix.blocks:
+        if isinstance(block, Codes):
+            values = None if block.values is None else block.values[numbers]
+            blocks.append(Codes(block.codes[numbers], block.n_columns, values))
+        elif not isinstance(block, np.ndarray):
+            blocks.append(block[numbers].sorted_indices())
+        elif isinstance(rows, slice):
+            blocks.append(block[rows])
+        elif block.flags.f_contiguous:
+            blocks.append(block.T.take(numbers, axis=1).T)
+        else:
+            blocks.append(block[numbers])
+    return Matrix(tuple(blocks), len(numbers), matrix.n_columns)
+
+
+def take_columns(matrix: Matrix, columns: ArrayLike) -> Matrix:
+    """Keep some columns, given by number or by mask, in the matrix's own order."""
+    is_kept = np.zeros(matrix.n_columns, np.bool_)
+    is_kept[_selector(columns)] = True
+    blocks: list[Block] = []
+    for block, span in _spans(matrix):
+        marks = is_kept[span]
+        kept = np.flatnonzero(marks)
+        if len(kept) == len(marks):
+            blocks.append(block)
+        elif len(kept) and isinstance(block, Codes):
+            codes = recode(block.codes, np.where(marks, np.cumsum(marks) - 1, -1))
+            blocks.append(Codes(codes, len(kept), block.values))
+        elif len(kept) and not isinstance(block, Codes):
+            blocks.append(block[:, kept])
+    return Matrix(tuple(blocks), matrix.n_rows, int(is_kept.sum()))
+
+
+def to_dense(matrix: Matrix) -> Floats:
+    """Return a new float64 array of all the columns, in Fortran order."""
+    dense = np.zeros((matrix.n_rows, matrix.n_columns), order="F")
+    for block, span in _spans(matrix):
+        if isinstance(block, Codes):
+            rows = np.flatnonzero(block.codes >= 0)
+            dense[:, span][rows, block.codes[rows]] = (
+                1 if block.values is None else block.values[rows]
+            )
+        else:
+            dense[:, span] = block if isinstance(block, np.ndarray) else block.toarray()
+    return dense
+
+
+def refuse_non_finite(matrix: Matrix, recipe: Recipe, rows: Indices | None = None) -> None:
+    """Raise ValueError for the first row that holds NaN or an infinity, if there is one.
+
+    `rows` gives the caller's number for each row of the matrix.
+    """
+    found = [
+        (place[0], span.start + place[1], place[2])
+        for block, span in _spans(matrix)
+        if (place := _first_non_finite(block)) is not None
+    ]
+    if found:
+        row, column, value = min(found)
+        refuse_value(value, recipe.column_title(column), row if rows is None else rows[row])
+
+
+def joined(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    """Merge neighbouring dense blocks that are evenly spaced columns of one array."""
+    runs: list[_Run | Block] = []
+    for block in blocks:
+        if not isinstance(block, np.ndarray):
+            runs.append(block)
+        elif not (runs and isinstance(runs[-1], _Run) and runs[-1].extend(block)):
+            runs.append(_Run(block))
+    return tuple(run.block() if isinstance(run, _Run) else run for run in runs)
+
+
+class _Run:
+    def __init__(self, first: NDArray[Any]) -> None:
+        self.first = first
+        self.n_columns, self.step = first.shape[1], first.strides[1]
+
+    def extend(self, block: NDArray[Any]) -> bool:
+        first = self.first
+        # A shared base keeps all of the memory alive through the first block.
+        if block.base is None or block.base is not first.base:
+            return False
+        distance = block.ctypes.data - first.ctypes.data
+        step = distance if self.n_columns == 1 else self.step
+        if (
+            (block.dtype, block.strides[0]) != (first.dtype, first.strides[0])
+            or distance != step * self.n_columns
+            or (block.shape[1] > 1 and block.strides[1] != step)
+        ):
+            return False
+        self.n_columns, self.step = self.n_columns + block.shape[1], step
+        return True
+
+    def block(self) -> NDArray[Any]:
+        first = self.first
+        if self.n_columns == first.shape[1]:
+            return first
+        shape, strides = (len(first), self.n_columns), (first.strides[0], self.step)
+        return as_strided(first, shape, strides, writeable=False)
+
+
+def _selector(choice: ArrayLike) -> NDArray[Any]:
+    array = np.asarray(choice)
+    return array if array.size else array.astype(np.intp)
+
+
+def _spans(matrix: Matrix) -> Iterator[tuple[Block, slice]]:
+    start = 0
+    for block in matrix.blocks:
+        stop = start + (block.n_columns if isinstance(block, Codes) else block.shape[1])
+        yield block, slice(start, stop)
+        start = stop
+
+
+def _first_non_finite(block: Block) -> tuple[int, int, float] | None:
+    """Find the (row, column, value)."""
+    if isinstance(block, np.ndarray):
+        step = max(2**20 // max(block.shape[1], 1), 256)
+        for start in range(0, len(block), step):
+            finite = np.isfinite(block[start : start + step])
+            if not finite.all():
+                row, column = divmod(int(finite.argmin()), block.shape[1])
+                return start + row, column, float(block[start + row, column])
+        return None
+    if isinstance(block, Codes):
+        if block.values is None:
+            return None
+        bad = np.flatnonzero(~np.isfinite(block.values) & (block.codes >= 0))
+        return (int(bad[0]), int(block.codes[bad[0]]), block.values[bad[0]]) if len(bad) else None
+    bad = np.flatnonzero(~np.isfinite(block.data))
+    if not len(bad):
+        return None
+    entry = bad[block.indices[bad].argmin()]
+    column = int(np.searchsorted(block.indptr, entry, side="right")) - 1
+    return int(block.indices[entry]), column, float(block.data[entry])

@@ -1,0 +1,143 @@
+"""Build the blocks of a model matrix from a layout and its columns."""
+
+from __future__ import annotations
+
+import os
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._input.blocks import joined
+from oddsmith._input.evaluate import Evaluator
+from oddsmith._input.factors import Factor, match_levels
+from oddsmith._input.layout import Layout, Term
+from oddsmith._input.syntax import label
+from oddsmith._input.vectors import is_kernel_ready
+from oddsmith._matrix import Block, Codes, Floats, Matrix
+
+
+def build_matrix(layout: Layout, evaluator: Evaluator, n_rows: int) -> Matrix:
+    return _Builder(layout, evaluator, n_rows).matrix()
+
+
+def sum_offsets(layout: Layout, evaluator: Evaluator, offset: Floats | None) -> Floats | None:
+    for node in layout.offsets:
+        values = evaluator.values(node)
+        offset = values if offset is None else offset + values
+    return offset
+
+
+class _Builder:
+    def __init__(self, layout: Layout, evaluator: Evaluator, n_rows: int) -> None:
+        self.layout = layout
+        self.evaluator = evaluator
+        self.n_rows = n_rows
+        self.codes = {
+            number: match_levels(evaluator.factor(node), levels, label(node)).codes
+            for number, (node, levels) in enumerate(layout.features)
+            if levels is not None
+        }
+
+    def matrix(self) -> Matrix:
+        spans = [(term, len(span), self.view(term)) for term, span in self.layout.spans()]
+        n_columns = sum(size for _, size, _ in spans)
+        n_computed = sum(
+            size for term, size, view in spans if view is None and not self.has_factor(term)
+        )
+        n_coded = sum(self.has_factor(term) for term in self.layout.terms)
+        _check_memory(self.n_rows, n_columns, self.n_rows * (8 * n_computed + 4 * n_coded))
+        # Computed columns share one array, so that neighbours join into one block.
+        computed = np.empty((self.n_rows, n_computed), order="F")
+        blocks: list[Block] = []
+        for term, size, view in spans:
+            if view is not None:
+                blocks.append(view)
+            elif self.has_factor(term):
+                blocks += self.coded(term, size)
+            else:
+                block, computed = computed[:, :size], computed[:, size:]
+                for column in range(size):
+                    self.product(term, column, block[:, column])
+                blocks.append(block)
+        return Matrix(joined(blocks), self.n_rows, n_columns)
+
+    def has_factor(self, term: Term) -> bool:
+        return any(part.feature in self.codes for part in term.parts)
+
+    def view(self, term: Term) -> NDArray[Any] | None:
+        """Return the caller's own column, if the term is no more than that."""
+        node, levels = self.layout.features[term.parts[0].feature]
+        if len(term.parts) == 1 and levels is None and node.kind == "name":
+            column = self.evaluator.columns[node.value]
+            if not isinstance(column, Factor) and is_kernel_ready(column):
+                return column[:, None]
+        return None
+
+    def product(self, term: Term, index: int, out: Floats | None = None) -> Floats | None:
+        """Multiply one column of each numeric part; `index` counts through the combinations."""
+        chosen = []
+        for part in term.parts:
+            if part.feature not in self.codes:
+                columns = self.evaluator.numbers(self.layout.features[part.feature].node)
+                index, at = divmod(index, len(columns))
+                chosen.append(columns[at])
+        if len(chosen) > 1:
+            with np.errstate(over="ignore", invalid="ignore"):
+                out = np.multiply(chosen[0], chosen[1], out=out)
+                for column in chosen[2:]:
+                    out *= column
+            self.evaluator.check(out, term.label)
+        elif out is not None:
+            out[:] = chosen[0]
+        elif chosen:
+            return chosen[0]
+        return out
+
+    def coded(self, term: Term, size: int) -> list[Block]:
+        widths = self.layout.widths(term)
+        factors, shifts, n_cells = [], [0], 1
+        for i, part in enumerate(term.parts):
+            stride = prod(widths[:i])
+            if part.feature in self.codes:
+                codes = self.codes[part.feature]
+                factors.append((codes - 1 if part.skip else codes, stride))
+                n_cells *= widths[i]
+            else:
+                shifts = [k * stride + shift for k, shift in product(range(widths[i]), shifts)]
+        cells = _cells(factors)
+        values = [self.product(term, index) for index in range(len(shifts))]
+        if shifts == list(range(0, size, n_cells)):
+            return [Codes(cells, n_cells, column) for column in values]
+
+        # poly(x, 2):g interleaves the columns of its two degrees, which codes cannot express.
+        from scipy.sparse import csc_array
+
+        rows = np.flatnonzero(cells >= 0)
+        places = np.tile(rows, len(shifts)), np.add.outer(shifts, cells[rows]).ravel()
+        entries = np.array(values)[:, rows].ravel()
+        return [csc_array((entries, places), shape=(self.n_rows, size))]
+
+
+def _cells(factors: list[tuple[NDArray[np.int32], int]]) -> NDArray[np.int32]:
+    """Combine (codes, stride) pairs into one code, which is -1 where any of them is."""
+    if len(factors) == 1 and factors[0][1] == 1:
+        return factors[0][0]
+    cells = np.zeros_like(factors[0][0])
+    absent = np.zeros_like(cells)
+    for codes, stride in factors:
+        cells += codes * stride
+        absent |= codes
+    # The sign bit, spread over the word, is -1 or 0.
+    cells |= absent >> 31
+    return cells
+
+
+def _check_memory(n_rows: int, n_columns: int, n_bytes: int) -> None:
+    if n_bytes > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise ValueError(
+            f"formula expands to {n_rows:,} rows by {n_columns:,} columns, which need "
+            f"{n_bytes / 1e9:,.1f} GB: more memory than this machine has"
+        )

@@ -1,0 +1,284 @@
+"""From a fitting function's arguments to what a solver needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._input.arrays import array_matrix, incomplete_rows
+from oddsmith._input.blocks import refuse_non_finite, take_rows
+from oddsmith._input.build import build_matrix, sum_offsets
+from oddsmith._input.columns import Column, length, missing_rows, read_column, refuse_missing, take
+from oddsmith._input.evaluate import Evaluator, column_title, lone_column
+from oddsmith._input.factors import Factor, as_factor, without_unused
+from oddsmith._input.functions import FACTOR_MAKERS, is_call
+from oddsmith._input.layout import Layout, learn_layout
+from oddsmith._input.recipe import Recipe, read_offset
+from oddsmith._input.response import (
+    FAMILIES,
+    Observed,
+    Outcome,
+    evaluate_observed,
+    learn_response,
+    read_observed,
+)
+from oddsmith._input.syntax import Node, label, name_node, names_in
+from oddsmith._input.tables import Table, as_predictor_table, as_table
+from oddsmith._input.terms import Plan, plan_of_columns, plan_of_formula
+from oddsmith._input.vectors import (
+    check_aligned,
+    check_finite,
+    check_length,
+    check_weights,
+    first_non_finite,
+    float_vector,
+)
+from oddsmith._matrix import Floats, Indices, Matrix
+
+
+class Problem(NamedTuple):
+    """Checked training data. Its arrays may be the caller's own: never write to them.
+
+    `y` is 0/1 or a proportion of `trials` (binomial), a class number (multinomial) or the value.
+    `weights` does not include `trials`. `rows` holds the kept rows' numbers if any were dropped.
+    """
+
+    matrix: Matrix
+    recipe: Recipe
+    y: Floats
+    weights: Floats | None
+    offset: Floats | None
+    trials: Floats | None
+    classes: tuple[Any, ...] | None
+    rows: Indices | None
+    aligned: dict[str, NDArray[Any]]
+
+
+def prepare(
+    first: Any,
+    second: Any,
+    *,
+    family: str,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
+    every_level: bool = False,
+    aligned: Mapping[str, Any] | None = None,
+) -> Problem:
+    """Check (X, y) or (formula, data), and build the model matrix.
+
+    A dense array X is not scanned for NaN or infinities: call `refuse_non_finite` when a result
+    is not finite. `aligned` holds further per-row inputs; those that are None are left out.
+    """
+    if family not in FAMILIES:
+        raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}")
+    if missing not in ("raise", "drop"):
+        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
+    if not isinstance(intercept, (bool, np.bool_)):
+        raise TypeError(f"intercept must be True or False, not {intercept!r}")
+    extras = {key: value for key, value in aligned.items() if value is not None} if aligned else {}
+    if weights is not None:
+        extras["weights"] = weights
+    if offset is not None:
+        extras["offset"] = offset
+
+    rows = _Rows(family, missing == "drop")
+    formula = first if isinstance(first, str) else None
+    table = as_predictor_table(first) if formula is None else as_table(second)
+    layout: Layout | int
+    if table is not None:
+        plan = _plan(table, formula, extras, family)
+        intercept = intercept and plan.intercept
+        evaluator = _read_table(table, plan, second, extras, rows)
+        layout = learn_layout(plan, evaluator, intercept, every_level)
+        matrix = build_matrix(layout, evaluator, rows.count)
+        node = plan.response
+    elif formula is None:
+        matrix = _read_array(first, second, extras, rows)
+        layout, node = matrix.n_columns, None
+    else:
+        raise TypeError(
+            f"data must be a data frame or a dict of columns, not {type(second).__name__}"
+        )
+    if not (matrix.n_columns or intercept):
+        raise ValueError("the model has no columns and no intercept")
+
+    name = _name_of(second) if node is None else label(node)
+    weights, offset = rows.weights, rows.offset
+    y, trials, classes = learn_response(rows.observed, name, family, positive, weights, rows.kept)
+    if offset is not None and family == "multinomial" and offset.shape[1] != len(classes or ()):
+        raise ValueError(f"offset needs a column for each class, {classes}, not {offset.shape[1]}")
+    outcome = Outcome(name, family, classes, trials is not None, node)
+    recipe = Recipe(bool(intercept), layout, outcome, formula, offset is not None)
+    if not isinstance(layout, int):
+        offset = sum_offsets(layout, evaluator, offset)
+    elif matrix.blocks and type(matrix.blocks[0]) is not np.ndarray:
+        refuse_non_finite(matrix, recipe, rows.kept)
+    if trials is weights:
+        weights = None
+    return Problem(matrix, recipe, y, weights, offset, trials, classes, rows.kept, rows.aligned)
+
+
+class _Rows:
+    """Everything but the predictors that has a value in each row."""
+
+    count: int
+    observed: Observed
+    kept: Indices | None = None
+    weights: Floats | None = None
+    offset: Floats | None = None
+
+    def __init__(self, family: str, drop: bool) -> None:
+        self.family = family
+        self.drop = drop
+        self.aligned: dict[str, NDArray[Any]] = {}
+
+    def complete(
+        self,
+        n_rows: int,
+        columns: dict[str, Column],
+        observed: Observed,
+        extras: dict[str, Any],
+        incomplete: NDArray[np.bool_] | None = None,
+    ) -> dict[str, Column]:
+        """Check every length, refuse or drop missing values, and return the kept `columns`."""
+        if not n_rows:
+            raise ValueError("the data has no rows")
+        for column in observed:
+            check_length(length(column), n_rows, "y")
+        self.count, self.observed = n_rows, observed
+        if not (columns or extras or self.drop):
+            return columns
+
+        if "offset" in extras:
+            self.offset = read_offset(extras.pop("offset"), self.family, n_rows)
+        others = {key: _read_extra(values, key) for key, values in extras.items()}
+        for key, column in others.items():
+            check_length(length(column), n_rows, key)
+        if self.drop:
+            offsets = [] if self.offset is None else list(self.offset.reshape(n_rows, -1).T)
+            self._find_kept([*columns.values(), *others.values(), *observed, *offsets], incomplete)
+        if (kept := self.kept) is not None:
+            columns = {name: take(column, kept) for name, column in columns.items()}
+            others = {key: take(column, kept) for key, column in others.items()}
+            self.observed = [take(column, kept) for column in observed]
+            self.offset = None if self.offset is None else self.offset[kept]
+
+        for name, column in columns.items():
+            self._check(column, column_title(name))
+        for key, column in others.items():
+            self._check(column, key)
+        for column in () if self.offset is None else self.offset.reshape(self.count, -1).T:
+            self._check(column, "offset")
+        if "weights" in others:
+            self.weights = float_vector(others.pop("weights"), "weights")
+            check_weights(self.weights, kept)
+        self.aligned = {key: _as_values(column) for key, column in others.items()}
+        return columns
+
+    def _find_kept(self, columns: list[Column], incomplete: NDArray[np.bool_] | None) -> None:
+        if incomplete is None:
+            incomplete = np.zeros(self.count, np.bool_)
+        for marks in map(missing_rows, columns):
+            if marks is not None:
+                incomplete |= marks
+        if incomplete.all():
+            raise ValueError("no rows are left: every row has a missing value")
+        if incomplete.any():
+            self.kept = np.flatnonzero(~incomplete)
+            self.count = len(self.kept)
+
+    def _check(self, column: Column, title: str) -> None:
+        if not isinstance(column, Factor) and (
+            column.dtype.kind != "f" or first_non_finite(column) is None
+        ):
+            return
+        refuse_missing(column, title, "; missing='drop' leaves such rows out")
+        if not isinstance(column, Factor):
+            check_finite(column, title, self.kept)
+
+
+def _read_array(X: Any, y: Any, extras: dict[str, Any], rows: _Rows) -> Matrix:
+    if isinstance(y, str):
+        raise TypeError("y must hold a value for each row; a formula goes before its data")
+    if extras:
+        check_aligned(y=y, **extras)
+    matrix = array_matrix(X, "X")
+    incomplete = incomplete_rows(matrix) if rows.drop else None
+    rows.complete(matrix.n_rows, {}, read_observed(y, rows.family), extras, incomplete)
+    return matrix if rows.kept is None else take_rows(matrix, rows.kept)
+
+
+def _plan(table: Table, formula: str | None, extras: dict[str, Any], family: str) -> Plan:
+    """Expand the formula, and replace the column names among `extras` by the columns."""
+    named = {key: value for key, value in extras.items() if isinstance(value, str)}
+    table.require(named.values())
+    free = tuple(name for name in table.names if name not in named.values())
+    plan = plan_of_columns(free) if formula is None else plan_of_formula(formula, free)
+    table.require(plan.mentioned)
+    if "offset" in named:
+        # As a term, it is found again in the data that predictions are made for.
+        node = Node("call", (name_node(named.pop("offset")),), "offset")
+        plan = plan._replace(offsets=(*plan.offsets, node))
+        del extras["offset"]
+    if plan.offsets and family == "multinomial":
+        raise ValueError("a multinomial offset must be an array with a column for each class")
+    extras.update((key, table.raw(name)) for key, name in named.items())
+    return plan
+
+
+def _read_table(table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: _Rows) -> Evaluator:
+    predictors = names_in(*plan.features, *plan.offsets)
+    if plan.response is None:
+        columns, n_rows = table.read(predictors, y=y, **extras)
+        observed = read_observed(y, rows.family)
+    else:
+        columns, n_rows = table.read(
+            names_in(plan.response, *plan.features, *plan.offsets), **extras
+        )
+        observed = []
+    columns = rows.complete(n_rows, columns, observed, extras)
+    declared = {lone_column(node) for node in plan.features if is_call(node, *FACTOR_MAKERS)}
+    for name, column in columns.items():
+        if isinstance(column, Factor):
+            # As in R, truth values always have both levels.
+            is_truth = all(isinstance(level, bool) for level in column.levels)
+            columns[name] = column if is_truth else without_unused(column)
+        elif name in declared:
+            columns[name] = as_factor(column)
+    evaluator = Evaluator(columns, {}, rows.kept)
+    if plan.response is not None:
+        rows.observed = evaluate_observed(plan.response, evaluator)
+    return evaluator
+
+
+def _name_of(y: Any) -> str:
+    name = getattr(y, "name", None)
+    return name if name and isinstance(name, str) else "y"
+
+
+def _read_extra(values: Any, key: str) -> Column:
+    """Read a per-row input. Dates are allowed as identifiers, such as those of clusters."""
+    try:
+        return read_column(values, key)
+    except TypeError:
+        dates = np.asarray(values)
+        if key == "weights" or dates.ndim != 1:
+            raise
+        if dates.dtype.kind not in "mM":
+            return read_column(dates, key)
+        distinct, codes = np.unique(dates, return_inverse=True)
+        return Factor(np.where(np.isnat(dates), -1, codes).astype(np.int32), tuple(distinct))
+
+
+def _as_values(column: Column) -> NDArray[Any]:
+    if not isinstance(column, Factor):
+        return column
+    codes, levels = column
+    is_uniform = len(set(map(type, levels))) == 1 and not isinstance(levels[0], tuple)
+    return (np.array(levels) if is_uniform else np.fromiter(levels, object, len(levels)))[codes]

@@ -1,0 +1,258 @@
+"""What a fit remembers of its input, so that new rows get the same columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oddsmith._input.arrays import array_matrix, dense_block
+from oddsmith._input.blocks import refuse_non_finite, to_dense
+from oddsmith._input.build import build_matrix, sum_offsets
+from oddsmith._input.columns import Column, read_column, refuse_missing
+from oddsmith._input.evaluate import Evaluator, column_title
+from oddsmith._input.factors import Factor, as_factor, listed, match_levels
+from oddsmith._input.functions import Levels
+from oddsmith._input.layout import Layout, layout_of_columns
+from oddsmith._input.response import (
+    Outcome,
+    Response,
+    apply_outcome,
+    evaluate_observed,
+    read_observed,
+)
+from oddsmith._input.syntax import names_in
+from oddsmith._input.tables import Table, as_predictor_table, as_table
+from oddsmith._input.vectors import (
+    check_finite,
+    check_length,
+    float_vector,
+)
+from oddsmith._matrix import Floats, Matrix
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True, repr=False)
+class Recipe:
+    """Immutable plain data, with no rows.
+
+    `source` is the layout of the terms, or the number of columns of an array.
+    `needs_offset` says that the fit was given an array of offsets, so new rows need one too.
+    """
+
+    intercept: bool
+    source: Layout | int
+    outcome: Outcome
+    formula: str | None = None
+    needs_offset: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __repr__(self) -> str:
+        return f"Recipe({self.formula or f'{self.n_columns:,} columns'})"
+
+    @cached_property
+    def layout(self) -> Layout:
+        source = self.source
+        return layout_of_columns(_array_names(source)) if isinstance(source, int) else source
+
+    @cached_property
+    def n_columns(self) -> int:
+        """The number of columns of the matrix, which leaves out the intercept."""
+        return self.source if isinstance(self.source, int) else sum(map(len, self.terms.values()))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients' names, with the intercept first."""
+        source = self.source
+        names = _array_names(source) if isinstance(source, int) else source.names()
+        return (INTERCEPT, *names) if self.intercept else tuple(names)
+
+    @cached_property
+    def terms(self) -> Mapping[str, range]:
+        """Each term's columns in the matrix."""
+        if isinstance(self.source, int):
+            names = enumerate(_array_names(self.source))
+            return MappingProxyType({name: range(j, j + 1) for j, name in names})
+        return MappingProxyType({term.label: span for term, span in self.source.spans()})
+
+    @cached_property
+    def variables(self) -> Mapping[str, Levels]:
+        """The columns that new data must have, each with its levels, or None if it is numeric."""
+        if isinstance(self.source, int):
+            return MappingProxyType(dict.fromkeys(_array_names(self.source)))
+        return MappingProxyType(self.source.variables)
+
+    @property
+    def response(self) -> str:
+        return self.outcome.name
+
+    def column_title(self, column: int) -> str:
+        """Describe a column of the matrix, for a message."""
+        if isinstance(self.source, int):
+            return f"column {column} of X ('x{column}')"
+        return column_title(self.names[self.intercept + column])
+
+    def matrix(self, data: Any, offset: Any = None) -> tuple[Matrix, Floats | None]:
+        """Build the matrix and the total offset for new rows.
+
+        A dense array is not scanned: call `refuse_non_finite` if a result is not finite.
+        """
+        if self.needs_offset and offset is None:
+            raise ValueError("the model was fitted with an array of offsets: pass offset= too")
+        table = self._table(data)
+        if table is None:
+            matrix, evaluator = self._matrix_of_array(data), None
+        else:
+            columns, n_rows = self._read(table, offset)
+            evaluator = Evaluator(columns, self.layout.constants)
+            matrix = build_matrix(self.layout, evaluator, n_rows)
+        if offset is not None:
+            if not self.needs_offset and evaluator is not None and self.layout.offsets:
+                raise ValueError("the model takes its offset from the data: leave out offset=")
+            if isinstance(offset, str) and table is not None:
+                offset = table.read([offset])[0][offset]
+            elif np.isscalar(offset) and not isinstance(offset, str):
+                offset = np.full(matrix.n_rows, offset)
+            offset = read_offset(offset, self.outcome.family, matrix.n_rows)
+            if offset.ndim == 2 and offset.shape[1] != len(self.outcome.classes or ()):
+                raise ValueError(f"offset needs a column for each class, {self.outcome.classes}")
+            for column in offset.T if offset.ndim == 2 else [offset]:
+                check_finite(column, "offset")
+        return matrix, offset if evaluator is None else sum_offsets(self.layout, evaluator, offset)
+
+    def read(self, data: Any) -> dict[str, Column]:
+        """Return the checked raw variables, as arrays and `Factor`s.
+
+        `matrix` accepts the result, also with a variable replaced by an array or a single value.
+        """
+        table = self._table(data)
+        if table is None:
+            dense = to_dense(self._matrix_of_array(data))
+            table = self._by_position(dense.T, len(dense))
+        return self._read(table, None)[0]
+
+    def encode_response(self, data: Any) -> Floats:
+        """Return `y` as the fit encodes it, from the response itself or from data that has it."""
+        return self.read_response(data).y
+
+    def read_response(self, data: Any) -> Response:
+        """Like `encode_response`, with the trials of binomial counts."""
+        outcome = self.outcome
+        table = as_table(data)
+        if table is not None and outcome.node is not None:
+            columns = table.read(names_in(outcome.node))[0]
+            for name, column in columns.items():
+                refuse_missing(column, column_title(name))
+            evaluator = Evaluator(columns, self.layout.constants)
+            return apply_outcome(outcome, evaluate_observed(outcome.node, evaluator))
+        if table is not None and outcome.name in table.names:
+            data = table.raw(outcome.name)
+        elif table is not None and len(table.names) > 1 + outcome.grouped:
+            table.require([outcome.name])
+        return apply_outcome(outcome, read_observed(data, outcome.family))
+
+    def row_scorer(self, coef: ArrayLike) -> Callable[..., Any]:
+        """Return `score(row, offset=None)`, the linear predictor of a dict of single values.
+
+        `coef` is aligned with `names`; if it is 2-D, `score` returns a value for each column.
+        NaN coefficients count as 0, and so does an infinite one times 0.
+        """
+        from oddsmith._input.scorer import row_scorer
+
+        return row_scorer(self, coef)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return data that strict JSON can hold."""
+        from oddsmith._input.plain import to_plain
+
+        return to_plain(self)
+
+    @staticmethod
+    def from_plain(plain: Any) -> Recipe:
+        """Rebuild a recipe from `to_plain`'s result. Anything else raises ValueError."""
+        from oddsmith._input.plain import from_plain
+
+        return from_plain(plain)
+
+    @staticmethod
+    def from_names(
+        names: Sequence[str], levels: Mapping[str, Sequence[Any]] | None = None
+    ) -> Recipe:
+        """Make a recipe with a column for each name, such as "age", "a:b" or "log(x)".
+
+        `levels` lists the values of text variables, for names such as 'I(sex == "F")'.
+        """
+        from oddsmith._input.published import recipe_of_names
+
+        return recipe_of_names(names, levels or {})
+
+    def _table(self, data: Any) -> Table | None:
+        """Return None for data whose columns go by position."""
+        table = as_predictor_table(data)
+        if table is None or not isinstance(self.source, int):
+            return table
+        if self.variables.keys() <= set(table.names):
+            return table
+        if len(table.names) != self.source:
+            raise ValueError(
+                f"data has {len(table.names):,} columns, but the model has {self.source:,}"
+            )
+        columns, n_rows = table.read(table.names)
+        return self._by_position(columns.values(), n_rows)
+
+    def _by_position(self, columns: Iterable[Column], n_rows: int) -> Table:
+        return Table(dict(zip(self.variables, columns, strict=True)), self.variables, n_rows)
+
+    def _read(self, table: Table, offset: Any) -> tuple[dict[str, Column], int]:
+        columns, n_rows = table.read(self.variables, offset=offset)
+        for name, levels in self.variables.items():
+            column, title = columns[name], column_title(name)
+            if levels is not None:
+                refuse_missing(column, title)
+                columns[name] = match_levels(as_factor(column), levels, title)
+                continue
+            if isinstance(column, Factor) or column.dtype.kind != "f":
+                columns[name] = column = float_vector(column, title)
+            check_finite(column, title)
+        return columns, n_rows
+
+    def _matrix_of_array(self, X: Any) -> Matrix:
+        source = self.source
+        if not isinstance(source, int) and (
+            self.formula is not None or self.names[self.intercept :] != tuple(self.variables)
+        ):
+            raise TypeError(
+                "data must be a data frame or a dict with the columns "
+                f"{listed(tuple(self.variables))}, not {type(X).__name__}"
+            )
+        matrix = array_matrix(X, "X")
+        if matrix.n_columns != self.n_columns:
+            raise ValueError(
+                f"X has {matrix.n_columns:,} columns, but the model has {self.n_columns:,}"
+                + ("; give a single row as [row]" if matrix.n_columns == 1 else "")
+            )
+        if matrix.blocks and type(matrix.blocks[0]) is not np.ndarray:
+            refuse_non_finite(matrix, self)
+        return matrix
+
+
+def read_offset(values: Any, family: str | None, n_rows: int) -> Floats:
+    """Read a vector, or for the multinomial family a column for each class. NaN is let through."""
+    if family == "multinomial":
+        offset = np.ascontiguousarray(dense_block(values, "offset"), np.float64)
+    else:
+        offset = float_vector(read_column(values, "offset"), "offset")
+    check_length(len(offset), n_rows, "offset")
+    return offset
+
+
+def _array_names(n_columns: int) -> list[str]:
+    return [f"x{j}" for j in range(n_columns)]
