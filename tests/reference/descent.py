@@ -44,10 +44,14 @@ def lam_max(X, y, **options):
 
 
 def _at_each(measure, coef, lam):
-    coef = coef.toarray() if sparse.issparse(coef) else np.asarray(coef, float)
+    coef = sparse.csr_matrix(coef) if sparse.issparse(coef) else coef
     if np.ndim(lam) == 0:
-        return measure(coef, lam)
-    return np.array([measure(row, value) for row, value in zip(coef, lam, strict=True)])
+        return measure(_dense(coef), lam)
+    return np.array([measure(_dense(row), value) for row, value in zip(coef, lam, strict=True)])
+
+
+def _dense(array):
+    return array.toarray() if sparse.issparse(array) else np.asarray(array, float)
 
 
 class Problem:
@@ -150,7 +154,10 @@ class Problem:
         return coef
 
     def _terms(self, coef):
-        eta = self.X @ coef[1:] + coef[0] + self.offset
+        used = np.flatnonzero(coef[1:].any(axis=1))
+        few = 8 * len(used) < len(coef)
+        product = self.X[:, used] @ coef[1 + used] if few else self.X @ coef[1:]
+        eta = product + coef[0] + self.offset
         with np.errstate(over="ignore"):
             return losses.terms(self.y, eta, self.family, self.link)
 
@@ -161,8 +168,7 @@ class Problem:
         return np.vstack([total, self.X.T @ residual]) - self.centre * total
 
     def _hessian(self, terms, j, k):
-        columns = self.X[:, j - 1]
-        columns = columns.toarray() if sparse.issparse(columns) else columns
+        columns = _dense(self.X[:, j - 1])
         columns[:, j == 0] = 1
         columns = (columns - self.centre[j, 0]) * np.sqrt(self.weights)[:, None]
         root = np.sqrt(np.maximum(terms.curvature, 0))[:, k]

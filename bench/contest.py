@@ -1,0 +1,207 @@
+"""Run one workload: find each contestant's tolerance, time it and judge its answer."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from bench import store
+from bench.process import CutOff, Failed, Worker, installed
+from bench.spec import Contestant, Data, Workload
+
+_EXPONENTS = range(-16, 1)
+# No peer or reference is cut off sooner than this, in seconds.
+_SHORTEST_LIMIT = {"peer": 1.0, "reference": 5.0}
+
+
+@dataclass(frozen=True)
+class Settings:
+    quick: bool = False
+    chosen: Callable[[str], bool] = lambda name: True
+    cores: tuple[int, ...] = (1,)
+    budget: float = 0.5
+    limit: float = 120.0
+    patience: float = 2.0
+    tune: bool = False
+    cache: Path = Path.home() / ".cache" / "oddsmith-bench"
+
+
+@dataclass
+class Row:
+    """One contestant's result. When it is cut off, `seconds` is a lower bound."""
+
+    contestant: str
+    role: str
+    cores: int
+    status: str = "ok"  # or "inaccurate", "cut off", "skipped", "failed"
+    seconds: float | None = None
+    error: float | None = None
+    memory: int | None = None
+    tol: float | None = None
+    ratio: float | None = None
+    target: float | None = None
+    note: str = ""
+
+
+@dataclass
+class Result:
+    workload: str
+    shape: tuple[int, ...]
+    input_bytes: int
+    accuracy: str
+    bar: float
+    rows: list[Row] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+
+def run(workload: Workload, settings: Settings, tolerances: dict[str, float]) -> Result:
+    """Run the chosen contestants, and add the tolerances that are found to `tolerances`."""
+    shape = workload.small if settings.quick else workload.shape
+    data, judge = workload.make(*shape), workload.judge
+    result = Result(workload.name, shape, store.size(data), judge.label, judge.bar)
+    chosen = [(role, each) for role, each in workload.roles() if settings.chosen(each.name)]
+    result.missing = sorted({each.package for _, each in chosen if not installed(each)})
+    entrants = [(role, each) for role, each in chosen if installed(each)]
+    if settings.quick:
+        later_peers = [each for role, each in entrants if role == "peer"][1:]
+        entrants = [(role, each) for role, each in entrants if each not in later_peers]
+    with TemporaryDirectory() as folder:
+        store.save(Path(folder, "data"), data)
+        store.save(Path(folder, "small"), workload.make(*workload.small))
+        result.rows = list(
+            _Contest(workload, settings, data, Path(folder), tolerances).run(entrants)
+        )
+    targets = {each.name: target for each, target in workload.ours}
+    for row in result.rows:
+        best = fastest_peer(result.rows, row.cores)
+        if best and row.status == "ok" and row.seconds:
+            row.ratio = best / row.seconds
+        if not settings.quick and row.cores == len(os.sched_getaffinity(0)):
+            row.target = targets.get(row.contestant)
+    return result
+
+
+def fastest_peer(rows: list[Row], cores: int) -> float | None:
+    """Return the best qualifying time. A peer that is faster on fewer cores may use fewer."""
+    peers = (row for row in rows if row.role == "peer" and row.status == "ok")
+    return min((row.seconds for row in peers if row.seconds and row.cores <= cores), default=None)
+
+
+def loosest(attempt: Callable[[float], Row], start: float, trusted: bool) -> Row:
+    """Search the powers of ten for the loosest tolerance that is not too loose.
+
+    A `trusted` start is only verified, and tightened if it no longer qualifies.
+    """
+    exponent = round(math.log10(start))
+    row = attempt(float(f"1e{exponent}"))
+    if row.status == "inaccurate":
+        while row.status == "inaccurate" and (exponent := exponent - 1) in _EXPONENTS:
+            looser, row = row, attempt(float(f"1e{exponent}"))
+            if exponent < -11 and row.error is not None and row.error == looser.error:
+                break  # Some other rule stops the solver.
+    elif not trusted:
+        while row.status != "failed" and (exponent := exponent + 1) in _EXPONENTS:
+            looser = attempt(float(f"1e{exponent}"))
+            if looser.status in ("inaccurate", "failed"):
+                break
+            row = looser
+    return row
+
+
+class _Contest:
+    def __init__(
+        self,
+        workload: Workload,
+        settings: Settings,
+        data: Data,
+        folder: Path,
+        tolerances: dict[str, float],
+    ) -> None:
+        self.workload, self.settings, self.data, self.folder = workload, settings, data, folder
+        self.tolerances = tolerances
+        self.trusted = set() if settings.tune else set(tolerances)
+
+    def run(self, entrants: list[tuple[str, Contestant]]) -> Iterator[Row]:
+        truth = self._truth() if entrants else None
+        earlier: dict[str, Row] = {}
+        for cores in self.settings.cores:
+            if cores == 1 and not self.workload.one_thread:
+                continue
+            rows: list[Row] = []
+            for role, contestant in entrants:
+                row, best = Row(contestant.name, role, cores), fastest_peer(rows, cores)
+                before = earlier.get(contestant.name)
+                if role != "ours" and before and self._out_of_reach(before, best):
+                    rows.append(replace(row, status="skipped", note="out of the running above"))
+                else:
+                    rows.append(self._enter(contestant, row, truth, self._limit(role, best)))
+            earlier = {row.contestant: row for row in rows}
+            yield from rows
+
+    def _out_of_reach(self, before: Row, best: float | None) -> bool:
+        """Say whether a result on more cores makes a run on fewer pointless."""
+        if before.seconds is None or before.status == "inaccurate":
+            return True
+        if before.role == "reference":
+            return before.status == "cut off"
+        # Threads can slow a short call severalfold, and it costs little to try again.
+        return best is not None and before.seconds > max(0.75 * self.settings.patience * best, 0.2)
+
+    def _limit(self, role: str, best: float | None) -> float:
+        if role == "ours" or (role == "peer" and best is None):
+            return self.settings.limit
+        relative = max(self.settings.patience * (best or 0), _SHORTEST_LIMIT[role])
+        return min(relative, self.settings.limit)
+
+    def _enter(self, contestant: Contestant, blank: Row, truth: Any, limit: float) -> Row:
+        judge, parts = self.workload.judge, contestant.parts
+        worker = Worker(self.workload, contestant, self.folder, blank.cores, self.settings.budget)
+        if parts > 1:
+            blank = replace(blank, note=f"timed on 1/{parts} of the job, and scaled")
+
+        def attempt(tol: float | None) -> Row:
+            try:
+                seconds, memory, answer = worker.measure(tol, limit)
+            except CutOff:
+                return replace(blank, status="cut off", seconds=limit * parts, tol=tol)
+            except Failed as failure:
+                return replace(blank, status="failed", note=str(failure))
+            error = float(judge.error(self.data, truth, answer))
+            row = replace(blank, seconds=seconds * parts, memory=memory, tol=tol)
+            row.status = "ok" if error <= judge.bar else "inaccurate"
+            row.error = error if math.isfinite(error) else None
+            return row
+
+        with closing(worker):
+            if contestant.tol is None:
+                return attempt(None)
+            start = self.tolerances.get(contestant.name, contestant.tol)
+            row = loosest(attempt, start, contestant.name in self.trusted)
+        if row.tol:
+            self.tolerances[contestant.name] = row.tol
+            self.trusted.add(contestant.name)
+        return row
+
+    def _truth(self) -> Any:
+        judge = self.workload.judge
+        if not judge.cached:
+            return judge.truth(self.data, self._ask)
+        file = self.settings.cache / f"{self.workload.name}-{store.fingerprint(self.data)}.npy"
+        if not file.exists():
+            truth = judge.truth(self.data, self._ask)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            np.save(file, truth)
+        return np.load(file)
+
+    def _ask(self, *contestants: Contestant) -> Any:
+        for contestant in filter(installed, contestants):
+            cores = max(self.settings.cores)
+            with closing(Worker(self.workload, contestant, self.folder, cores, 0)) as worker:
+                return worker.measure(contestant.tol, 3600).answer
+        raise Failed(f"judging it needs {' or '.join(each.package for each in contestants)}")
