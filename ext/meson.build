@@ -1,6 +1,9 @@
 # Each kernel is translated to C once, then compiled once per instruction set.
 kernels = [
+  'buckets',
   'pool',
+  'resample',
+  'sweep',
 ]
 
 # Cython finds `oddsmith._kernels.x` by its path, so give this folder that path.

@@ -1,0 +1,79 @@
+# Labelled, scored rows as the caller stores them, and their conversion to sortable items.
+cimport numpy as cnp
+from libc.stdint cimport uint8_t
+
+from oddsmith._kernels.arrays cimport data_of, doubles
+from oddsmith._kernels.radix cimport Item
+
+cdef struct Rows:
+    const char* scores
+    Py_ssize_t stride  # of the scores, in bytes
+    bint single  # float32 scores
+    const uint8_t* labels
+    const double* weights  # or NULL
+    Py_ssize_t step  # of the labels and weights: 1, or -1 to read backwards
+    Py_ssize_t n
+
+
+cdef inline Rows rows_of(cnp.ndarray labels, cnp.ndarray scores, cnp.ndarray weights) except *:
+    """View the first column of `scores`."""
+    cdef int dtype = cnp.PyArray_TYPE(scores)
+    if not (dtype in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64) and cnp.PyArray_ISBEHAVED_RO(scores)
+            and cnp.PyArray_NDIM(scores) > 0):
+        raise ValueError("a kernel expected aligned float32 or float64 scores")
+    cdef Py_ssize_t n = cnp.PyArray_DIM(scores, 0)
+    return Rows(
+        cnp.PyArray_BYTES(scores), cnp.PyArray_STRIDE(scores, 0), dtype == cnp.NPY_FLOAT32,
+        <uint8_t*>data_of(labels, cnp.NPY_BOOL, n), doubles(weights, n), 1, n,
+    )
+
+
+cdef inline Rows part_of(Rows rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    rows.scores += start * rows.stride
+    rows.labels += start * rows.step
+    if rows.weights:
+        rows.weights += start * rows.step
+    rows.n = min(stop, rows.n) - start
+    return rows
+
+
+cdef inline Rows backwards(Rows rows) noexcept nogil:
+    cdef Rows flipped = part_of(rows, rows.n - 1, rows.n)
+    flipped.stride, flipped.step, flipped.n = -rows.stride, -rows.step, rows.n
+    return flipped
+
+
+cdef inline double score_at(Rows rows, Py_ssize_t i) noexcept nogil:
+    # Adding zero turns -0.0 into 0.0, so that equal scores have equal bits.
+    if rows.single:
+        return (<const float*>(rows.scores + i * rows.stride))[0] + 0.0
+    return (<const double*>(rows.scores + i * rows.stride))[0] + 0.0
+
+
+cdef inline int refuse_nan(bint found) except -1 nogil:
+    if found:
+        with gil:
+            raise FloatingPointError("a score is NaN")
+    return 0
+
+
+cdef inline Py_ssize_t load_items(Rows rows, Item* items) except -1 nogil:
+    """Copy the rows that have weight and return their number. A negative's mass is negative."""
+    cdef double[2] signs = [-1, 1]
+    cdef Py_ssize_t i, n = 0
+    cdef double score, mass
+    cdef bint found_nan = False
+    for i in range(rows.n):
+        score, mass = score_at(rows, i), signs[rows.labels[i * rows.step] != 0]
+        if score != score:
+            found_nan = True
+            break
+        if rows.weights:
+            mass *= rows.weights[i * rows.step]
+            items[n] = Item(score, mass)
+            n += mass != 0
+        else:
+            items[n] = Item(score, mass)
+            n += 1
+    refuse_nan(found_nan)
+    return n

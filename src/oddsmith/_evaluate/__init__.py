@@ -1,0 +1,1 @@
+"""Judging a classifier by its scores, whatever model gave them."""

@@ -1,0 +1,370 @@
+"""The ROC curve, and everything that follows from one sort of the scores."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith._evaluate.area import auc_of, moderated
+from oddsmith._evaluate.bootstrap import bootstrap
+from oddsmith._evaluate.confusion import Confusion
+from oddsmith._evaluate.cutoffs import best_within_floors, criterion_values, first_reachable, locate
+from oddsmith._evaluate.delong import auc_variance, delong_interval
+from oddsmith._evaluate.inputs import Mask, Scores, binary_rows, number, refuse_nan, score_vector
+from oddsmith._evaluate.interval import Interval
+from oddsmith._evaluate.profit import ProfitCurve, payoff_matrix
+from oddsmith._evaluate.result import Result, read_only
+from oddsmith._kernels import sweep
+from oddsmith._kernels.pool import thread_count
+from oddsmith._matrix import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Roc(Result):
+    """A classifier's performance at every cutoff. All its arrays have an entry for each threshold.
+
+    Attributes
+    ----------
+    thresholds : ndarray
+        Infinity, where no row is predicted positive, then each distinct score in descending order.
+    tp, fp : ndarray
+        The total weight of the positive and of the negative rows that score at least that.
+    auc : float
+        The area under the curve.
+    labels : tuple
+        The negative and the positive label.
+    """
+
+    thresholds: Floats
+    tp: Floats
+    fp: Floats
+    auc: float
+    labels: tuple[Any, Any]
+
+    @property
+    def positive(self) -> Any:
+        """The label of the positive class."""
+        return self.labels[1]
+
+    @property
+    def n_positive(self) -> float:
+        """The total weight of the positive rows."""
+        return float(self.tp[-1])
+
+    @property
+    def n_negative(self) -> float:
+        """The total weight of the negative rows."""
+        return float(self.fp[-1])
+
+    @property
+    def n_rows(self) -> float:
+        """The total weight of all rows."""
+        return self.n_positive + self.n_negative
+
+    @property
+    def prevalence(self) -> float:
+        """The share of rows that are positive."""
+        return self.n_positive / self.n_rows
+
+    @cached_property
+    def fpr(self) -> Floats:
+        """The false positive rate, 1 - specificity."""
+        return read_only(self.fp / self.n_negative)
+
+    @cached_property
+    def tpr(self) -> Floats:
+        """The true positive rate, or sensitivity."""
+        return read_only(self.tp / self.n_positive)
+
+    @property
+    def recall(self) -> Floats:
+        """`tpr`, by its name in the precision-recall curve."""
+        return self.tpr
+
+    @property
+    def gain(self) -> Floats:
+        """`tpr`, by its name in the gain curve, which draws it against `depth`."""
+        return self.tpr
+
+    @cached_property
+    def precision(self) -> Floats:
+        """The share of predicted positives that are positive; 1 at the first point, by custom."""
+        precision = self.tp + self.fp
+        precision[0] = 1
+        np.divide(self.tp[1:], precision[1:], out=precision[1:])
+        return read_only(precision)
+
+    @cached_property
+    def depth(self) -> Floats:
+        """The share of all rows that are predicted positive."""
+        return read_only((self.tp + self.fp) / self.n_rows)
+
+    @cached_property
+    def lift(self) -> Floats:
+        """Precision as a multiple of the prevalence; NaN at the first point."""
+        lift = self.precision / self.prevalence
+        lift[0] = np.nan
+        return read_only(lift)
+
+    @cached_property
+    def average_precision(self) -> float:
+        """The mean, over the positive rows, of the precision at the row's score."""
+        terms = np.diff(self.tp)
+        terms *= self.precision[1:]
+        return min(float(terms.sum()) / self.n_positive, 1.0)
+
+    @cached_property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov distance between the two classes' scores, max |tpr - fpr|."""
+        gaps = self.tpr - self.fpr
+        return float(max(gaps.max(), -gaps.min()))
+
+    @cached_property
+    def auc_variance(self) -> float:
+        """DeLong's estimate of the variance of `auc`, with weights read as counts."""
+        return auc_variance(self.tp, self.fp, self.auc)
+
+    def auc_interval(self, level: float = 0.95) -> Interval:
+        """Return DeLong's confidence interval for the AUC, kept within 0 and 1."""
+        return delong_interval(self.auc, self.auc_variance, level)
+
+    def partial_auc(
+        self,
+        max_fpr: float | None = None,
+        *,
+        min_tpr: float | None = None,
+        standardize: bool = False,
+    ) -> float:
+        """Return the area of the part of the curve with few false positives, or few false negatives.
+
+        Parameters
+        ----------
+        max_fpr : float, optional
+            Take the area under the curve up to this false positive rate.
+        min_tpr : float, optional
+            Or take the area to the right of the curve, from this true positive rate up.
+        standardize : bool
+            Rescale so that chance gives 0.5 and perfection 1 (McClish), as scikit-learn does.
+        """
+        if (max_fpr is None) == (min_tpr is None):
+            raise ValueError("give exactly one of max_fpr and min_tpr")
+        if max_fpr is None:
+            width = 1 - number(min_tpr, "min_tpr", 0, 1)
+            x, height = 1 - self.tpr[::-1], 1 - self.fpr[::-1]
+        else:
+            width, x, height = number(max_fpr, "max_fpr", 0, 1), self.fpr, self.tpr
+        if not width:
+            raise ValueError("max_fpr must be above 0, and min_tpr below 1")
+        stop = int(np.searchsorted(x, width))
+        edge = np.interp(width, x[stop - 1 : stop + 1], height[stop - 1 : stop + 1])
+        area = float(np.trapezoid(np.append(height[:stop], edge), np.append(x[:stop], width)))
+        chance = width**2 / 2
+        return (1 + (area - chance) / (width - chance)) / 2 if standardize else area
+
+    def at(self, cutoff: Any) -> Confusion:
+        """Return the confusion matrix and its rates when scores `>= cutoff` predict positive.
+
+        Parameters
+        ----------
+        cutoff : float or array-like
+            Any number, or an array of them; it need not be one of the scores.
+        """
+        return self._confusion(*locate(self.thresholds, cutoff))
+
+    def best_cutoff(
+        self,
+        criterion: str | None = None,
+        *,
+        cost_fp: float | None = None,
+        cost_fn: float | None = None,
+        cost: Any = None,
+        payoff: Any = None,
+        beta: float | None = None,
+        min_precision: float | None = None,
+        min_sensitivity: float | None = None,
+        min_specificity: float | None = None,
+    ) -> float:
+        """Return the best cutoff for these rows, by costs or by a criterion (by default Youden's).
+
+        Parameters
+        ----------
+        criterion : {"youden", "f1", "mcc", "accuracy"}, optional
+            The rate to maximise.
+        cost_fp, cost_fn : float, optional
+            Or the cost of each kind of error; one that is left out is 1. For costs that differ by
+            row, see `profit_curve`.
+        cost, payoff : 2 by 2 array-like, optional
+            Or what each outcome costs, or earns, as `[[tn, fp], [fn, tp]]`.
+        beta : float, optional
+            Maximise F-beta in place of F1.
+        min_precision, min_sensitivity, min_specificity : float, optional
+            Floors that the cutoff must reach. With no costs or criterion, the most sensitive such
+            cutoff wins, or the most specific if the only floor is on sensitivity.
+
+        Returns
+        -------
+        float
+            One of `thresholds`, so `at` reproduces it; among equals, the highest. It is infinity
+            if predicting no positives is best.
+        """
+        rates = "precision", "sensitivity", "specificity"
+        minima = min_precision, min_sensitivity, min_specificity
+        floors = {rate: low for rate, low in zip(rates, minima, strict=True) if low is not None}
+        reachable = slice(first_reachable(self.thresholds), None)
+        points = self._confusion(self.thresholds[reachable], reachable)
+        values = None
+        if any(stake is not None for stake in (cost_fp, cost_fn, cost, payoff)):
+            if criterion is not None or beta is not None:
+                raise ValueError("give either costs or a criterion, not both")
+            curve = self.profit_curve(cost_fp=cost_fp, cost_fn=cost_fn, cost=cost, payoff=payoff)
+            values = curve.profit[reachable]
+        elif criterion is not None or beta is not None or not floors:
+            default = "youden" if beta is None else "f1"
+            values = criterion_values(points, default if criterion is None else criterion, beta)
+        return float(points.cutoff[best_within_floors(points, values, floors)])
+
+    def profit_curve(
+        self,
+        *,
+        cost_fp: float | None = None,
+        cost_fn: float | None = None,
+        cost: Any = None,
+        payoff: Any = None,
+    ) -> ProfitCurve:
+        """Return gains less costs at every cutoff. The arguments are those of `best_cutoff`."""
+        (tn, fp), (fn, tp) = payoff_matrix(cost_fp, cost_fn, cost, payoff)
+        points = self._confusion(self.thresholds, slice(None))
+        profit = tp * points.tp + fp * points.fp + fn * points.fn + tn * points.tn + 0.0
+        return ProfitCurve(self.thresholds, profit, self.labels)
+
+    def bootstrap(
+        self,
+        statistic: str | Callable[[Roc], Any] = "auc",
+        *,
+        replicates: int = 2000,
+        level: float = 0.95,
+        seed: int = 0,
+        n_threads: int | None = None,
+    ) -> Interval:
+        """Return a percentile interval from resampling each class with replacement.
+
+        Parameters
+        ----------
+        statistic : {"auc", "average_precision", "ks"} or callable
+            A callable takes a replicate's `Roc` and returns a number or an array, as in
+            `lambda curve: curve.at(0.2).sensitivity`. It is called from several threads.
+        replicates : int
+        level : float
+            The confidence level.
+        seed : int
+        n_threads : int, optional
+            The result does not depend on it.
+        """
+        return bootstrap(self, statistic, replicates, level, seed, thread_count(n_threads))
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        kind: str = "roc",
+        cutoffs: Any = (),
+        label: str | None = None,
+        **style: Any,
+    ) -> Axes:
+        """Draw the curve and return the Axes.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default, a new figure's.
+        kind : {"roc", "precision_recall", "gain", "lift"}
+        cutoffs : float or array-like
+            Cutoffs to mark on the curve.
+        label : str, optional
+            The curve's name in the legend.
+        **style
+            Passed to `Axes.plot`.
+        """
+        from oddsmith._plot.classifier import plot_curve
+
+        return plot_curve(self, ax, kind, cutoffs, label, style)
+
+    def _confusion(self, cutoff: Any, points: Any) -> Confusion:
+        tp, fp = self.tp[points], self.fp[points]
+        if not np.ndim(tp):
+            tp, fp = float(tp), float(fp)
+        return Confusion(cutoff, tp, fp, self.n_positive - tp, self.n_negative - fp, self.labels)
+
+    def _with_counts(self, tp: Floats, fp: Floats) -> Roc:
+        """Return the curve of the same scores with other counts, less the points left empty."""
+        totals = tp + fp
+        kept = np.flatnonzero(np.append(True, totals[1:] > totals[:-1]))
+        tp, fp = tp[kept], fp[kept]
+        area = np.einsum("i,i", np.diff(fp), tp[1:] + tp[:-1])
+        auc = float(auc_of(area, tp[-1], fp[-1]))
+        return Roc(self.thresholds[kept], tp, fp, auc, self.labels)
+
+    def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
+        return f"ROC curve, positive class {self.positive!r}", [
+            ["positives", self.n_positive],
+            ["negatives", self.n_negative],
+            ["distinct scores", float(len(self.thresholds) - 1)],
+            ["AUC", self.auc],
+            ["average precision", self.average_precision],
+            ["KS", self.ks],
+        ]
+
+
+def roc(
+    y: Any, score: Any, weights: Any = None, positive: Any = None, *, n_threads: int | None = None
+) -> Roc:
+    """The exact ROC curve, with a point for every distinct score.
+
+    Parameters
+    ----------
+    y : array-like
+        Two distinct labels.
+    score : array-like
+        Higher means more likely positive. Infinite scores are allowed; NaN is not.
+    weights : array-like, optional
+        Counts: weight 3 equals three copies of the row, and weight 0 leaves it out.
+    positive : label, optional
+        By default the last declared level, else the larger label.
+    n_threads : int, optional
+        By default, the cores that this process may use. The result does not depend on it.
+
+    Returns
+    -------
+    Roc
+    """
+    is_positive, labels, weights = binary_rows(y, weights, positive, score=score)
+    scores = score_vector(score, "score", len(is_positive))
+    return checked_roc(is_positive, scores, weights, labels, thread_count(n_threads))
+
+
+def checked_roc(
+    is_positive: Mask,
+    scores: Scores,
+    weights: Floats | None,
+    labels: tuple[Any, Any],
+    n_threads: int,
+) -> Roc:
+    weights, exponent = (None, 0) if weights is None else moderated(weights)
+    try:
+        area, thresholds, tp, fp = sweep.curve(is_positive, scores, weights, n_threads)
+    except FloatingPointError:
+        refuse_nan(scores, "score")
+    auc = auc_of(area, float(tp[-1]), float(fp[-1]), labels)
+    if exponent:
+        if math.frexp(tp[-1] + fp[-1])[1] + exponent >= np.finfo(float).maxexp:
+            raise ValueError("weights sum to more than float64 can hold; scale them down")
+        tp, fp = np.ldexp(tp, exponent), np.ldexp(fp, exponent)
+    return Roc(thresholds, tp, fp, auc, labels)

@@ -1,0 +1,65 @@
+"""Rebalancing rare classes, and undoing its effect on probabilities."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith._evaluate.inputs import (
+    as_probabilities,
+    check_class_totals,
+    class_rows,
+    score_vector,
+    share,
+)
+from oddsmith._matrix import Floats
+
+
+def balanced_weights(y: Any, weights: Any = None) -> Floats:
+    """Row weights that give every class the same total, and keep the overall total.
+
+    Parameters
+    ----------
+    y : array-like
+        Two or more classes.
+    weights : array-like, optional
+        Existing weights, whose proportions within each class are kept.
+
+    Returns
+    -------
+    ndarray
+        A weight for each row, to pass as `weights`.
+    """
+    codes, classes, weights = class_rows(y, weights)
+    totals = np.bincount(codes, weights).astype(np.float64)
+    check_class_totals(totals, classes)
+    factors: Floats = (totals.mean() / totals)[codes]
+    return factors if weights is None else factors * weights
+
+
+def correct_prevalence(probability: Any, *, trained: float, actual: float) -> Any:
+    """Take probabilities from a rebalanced sample back to the population's prevalence.
+
+    The odds are multiplied by the population's odds of a positive over the sample's.
+
+    Parameters
+    ----------
+    probability : float or array-like
+        Predictions of a model that was fitted to the rebalanced sample.
+    trained : float
+        The weighted share of positives in that sample: 0.5 after `balanced_weights`.
+    actual : float
+        The share of positives where the model is used.
+
+    Returns
+    -------
+    float or ndarray
+    """
+    trained, actual = share(trained, "trained"), share(actual, "actual")
+    is_scalar = np.ndim(probability) == 0
+    scores = score_vector([probability] if is_scalar else probability, "probability", None)
+    values = as_probabilities(scores, "probability")
+    positive = values * (actual / trained)
+    corrected = positive / (positive + (1 - values) * ((1 - actual) / (1 - trained)))
+    return float(corrected[0]) if is_scalar else corrected

@@ -1,0 +1,180 @@
+"""Checked labels, scores, probabilities and options for the evaluation functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._input.columns import as_array, library_of, read_column
+from oddsmith._input.factors import Factor, listed, plain
+from oddsmith._input.labels import encode_binary, encode_classes
+from oddsmith._input.vectors import (
+    as_float64,
+    check_aligned,
+    check_length,
+    float_vector,
+    refuse_value,
+    weight_vector,
+)
+from oddsmith._matrix import Floats
+
+Mask: TypeAlias = NDArray[np.bool_]
+# Aligned float32 or float64 with any strides. Infinities are scores; the kernels find NaN.
+Scores: TypeAlias = NDArray[np.floating[Any]]
+
+_KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_SUM_TOLERANCE = 1e-3
+
+
+def binary_rows(
+    y: Any, weights: Any, positive: Any, **others: Any
+) -> tuple[Mask, tuple[Any, Any], Floats | None]:
+    """Return the positive rows, the labels and the weights; `others` must align with them."""
+    check_aligned(y=y, weights=weights, **others)
+    is_positive, labels = encode_binary(y, positive)
+    if weights is None:
+        return is_positive, labels, None
+    return is_positive, labels, weight_vector(weights, len(is_positive))
+
+
+def class_rows(
+    y: Any, weights: Any, **others: Any
+) -> tuple[NDArray[np.int32], tuple[Any, ...], Floats | None]:
+    """Return the class numbers, the classes and the weights; `others` must align with them."""
+    check_aligned(y=y, weights=weights, **others)
+    codes, classes = encode_classes(y)
+    return codes, classes, None if weights is None else weight_vector(weights, len(codes))
+
+
+def check_class_totals(totals: Sequence[float] | Floats, labels: Sequence[Any]) -> None:
+    for total, label in zip(totals, labels, strict=True):
+        if not total:
+            raise ValueError(f"weights are zero for every row of class {label!r}")
+
+
+def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
+    """Read a vector, or a matrix with a column of scores for each model or class."""
+    if type(values) is not np.ndarray and not library_of(values) and not np.ma.isMA(values):
+        values = as_array(values, name)
+    if len(getattr(values, "shape", ())) != 2:
+        return score_vector(values, name, n_rows)
+    if n_rows is not None:
+        check_length(values.shape[0], n_rows, name)
+    if library_of(values) == "scipy":
+        raise TypeError(f"{name} must be dense, not a sparse array")
+    if not values.shape[1]:
+        raise ValueError(f"{name} has no columns")
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return _as_scores(values, name)
+    columns = [score_vector(part, f"{name} column {key!r}", None) for key, part in _columns(values)]
+    return np.array(columns).T
+
+
+def score_vector(values: Any, name: str, n_rows: int | None) -> Scores:
+    column = read_column(values, name)
+    scores = float_vector(column, name) if isinstance(column, Factor) else _as_scores(column, name)
+    if n_rows is not None:
+        check_length(len(scores), n_rows, name)
+    return scores
+
+
+def class_columns(values: Any, scores: Scores, classes: Sequence[Any], name: str) -> Scores:
+    """Check for a column per class. A frame whose columns name the classes is matched by name."""
+    if scores.ndim != 2 or scores.shape[1] != len(classes):
+        raise ValueError(
+            f"{name} needs a column for each class of y ({listed(classes)}), "
+            f"but has shape {scores.shape}"
+        )
+    if library_of(values):
+        names = [str(key) for key, _ in _columns(values)]
+        wanted = [str(label) for label in classes]
+        if sorted(names) == sorted(wanted):
+            return scores[:, [names.index(label) for label in wanted]]
+    return scores
+
+
+def check_no_nan(scores: Scores, name: str) -> None:
+    if np.isnan(scores).any():
+        refuse_nan(scores, name)
+
+
+def refuse_nan(scores: Scores, name: str) -> NoReturn:
+    row, *column = np.argwhere(np.isnan(scores))[0]
+    try:
+        refuse_value(math.nan, f"{name} column {column[0]}" if column else name, row)
+    except ValueError as error:
+        raise error from None
+
+
+def as_probabilities(scores: Scores, name: str) -> Floats:
+    if scores.size and not (scores.min() >= 0 and scores.max() <= 1):
+        check_no_nan(scores, name)
+        place = np.argwhere((scores < 0) | (scores > 1))[0]
+        column = f", column {place[1]}" if len(place) == 2 else ""
+        raise ValueError(
+            f"{name} must lie between 0 and 1, but holds {scores[tuple(place)]} in row "
+            f"{place[0]}{column}"
+        )
+    return scores.astype(np.float64, copy=False)
+
+
+def check_rows_sum_to_one(probabilities: Floats, name: str) -> None:
+    sums = probabilities.sum(axis=1)
+    wrong = abs(sums - 1) > _SUM_TOLERANCE
+    if wrong.any():
+        row = wrong.argmax()
+        raise ValueError(
+            f"{name} has a column for each class, so its rows must sum to 1, "
+            f"but row {row} sums to {sums[row]:g}"
+        )
+
+
+def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """Check a finite number between `low` and `high`, both included."""
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    if not low <= float(value) <= high:
+        allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be {allowed}, not {value}")
+    return float(value)
+
+
+def share(value: Any, name: str) -> float:
+    """Check a number strictly between 0 and 1."""
+    if not 0 < number(value, name) < 1:
+        raise ValueError(f"{name} must be above 0 and below 1, not {value}")
+    return float(value)
+
+
+def whole_number(value: Any, name: str, low: int, high: float = math.inf) -> int:
+    if not isinstance(plain(value), int) or isinstance(plain(value), bool):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number(value, name, low, high)
+    return int(value)
+
+
+def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {listed(choices, len(choices))}, not {value!r}")
+
+
+def _as_scores(array: NDArray[Any], name: str) -> Scores:
+    if array.dtype in _KERNEL_TYPES and array.flags.aligned:
+        return array
+    return as_float64(array, name)
+
+
+def _columns(table: Any) -> list[tuple[Any, Any]]:
+    if isinstance(table, np.ndarray):
+        return list(enumerate(np.asarray(table).T if isinstance(table, np.matrix) else table.T))
+    import narwhals.stable.v2 as nw
+
+    frame = nw.from_native(table, eager_only=True)
+    return [(column.name, column.to_native()) for column in frame.iter_columns()]

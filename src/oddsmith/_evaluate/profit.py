@@ -1,0 +1,165 @@
+"""What each cutoff earns, given what each outcome is worth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith._evaluate.cutoffs import best_point, first_reachable, locate
+from oddsmith._evaluate.inputs import binary_rows, check_no_nan, number, read_scores, score_vector
+from oddsmith._evaluate.ranks import points_of_rows
+from oddsmith._evaluate.result import Result
+from oddsmith._input.vectors import numeric_vector
+from oddsmith._matrix import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProfitCurve(Result):
+    """Total gains less total costs at every cutoff.
+
+    Attributes
+    ----------
+    thresholds : ndarray
+        Infinity, then each distinct score in descending order.
+    profit : ndarray
+        The total when scores at or above each threshold predict the positive class.
+    labels : tuple
+        The negative and the positive label.
+    """
+
+    thresholds: Floats
+    profit: Floats
+    labels: tuple[Any, Any]
+
+    def at(self, cutoff: Any) -> Any:
+        """Return the profit at any cutoff, or at each of an array of them."""
+        return self.profit[locate(self.thresholds, cutoff)[1]]
+
+    def best_cutoff(self) -> float:
+        """Return the most profitable cutoff; among equals, the highest."""
+        first = first_reachable(self.thresholds)
+        profit = self.profit[first:]
+        return float(self.thresholds[first + best_point(profit, abs(profit).max())])
+
+    def plot(self, ax: Axes | None = None, *, label: str | None = None, **style: Any) -> Axes:
+        """Draw profit against cutoff and mark the best. `style` goes to `Axes.plot`."""
+        from oddsmith._plot.classifier import plot_profit
+
+        return plot_profit(self, ax, label, style)
+
+    def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
+        best = self.best_cutoff()
+        return f"Profit curve, positive class {self.labels[1]!r}", [
+            ["best cutoff", best],
+            ["profit there", self.at(best)],
+            ["with no row predicted positive", self.profit[0]],
+            ["with every row predicted positive", self.profit[-1]],
+        ]
+
+
+def profit_curve(
+    y: Any,
+    score: Any,
+    weights: Any = None,
+    positive: Any = None,
+    *,
+    cost_fp: Any = 0,
+    cost_fn: Any = 0,
+    gain_tp: Any = 0,
+    gain_tn: Any = 0,
+) -> ProfitCurve:
+    """Total the gains and costs at every cutoff, where they may differ from row to row.
+
+    Parameters
+    ----------
+    y, score, weights, positive
+        As for `roc`.
+    cost_fp, cost_fn, gain_tp, gain_tn : float or array-like
+        What a row costs as a false positive or a false negative, and earns as a true positive or a
+        true negative: one number, or one for each row, such as its loan's amount.
+
+    Returns
+    -------
+    ProfitCurve
+    """
+    stakes = {"cost_fp": cost_fp, "cost_fn": cost_fn, "gain_tp": gain_tp, "gain_tn": gain_tn}
+    is_positive, labels, weights = binary_rows(y, weights, positive, score=score, **stakes)
+    n_rows = len(is_positive)
+    scores = score_vector(score, "score", n_rows)
+    check_no_nan(scores, "score")
+    cost_fp, cost_fn, gain_tp, gain_tn = (
+        numeric_vector(value, name, n_rows) if np.ndim(value) else number(value, name)
+        for name, value in stakes.items()
+    )
+    flagged = np.where(is_positive, gain_tp, -cost_fp)
+    cleared = np.where(is_positive, -cost_fn, gain_tn)
+    if not (flagged.any() or cleared.any()):
+        raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
+    if weights is not None:
+        kept = weights > 0
+        scores, flagged, cleared = scores[kept], (flagged * weights)[kept], (cleared * weights)[kept]
+    thresholds, points = points_of_rows(scores)
+    profit = np.bincount(points, flagged).cumsum()
+    profit[:-1] += np.bincount(points, cleared)[:0:-1].cumsum()[::-1]
+    return ProfitCurve(thresholds, profit, labels)
+
+
+def calibrated_cutoff(
+    *, cost_fp: Any = None, cost_fn: Any = None, cost: Any = None, payoff: Any = None
+) -> float:
+    """The cutoff with the least expected cost when the scores are true probabilities.
+
+    With costs for the errors alone it is `cost_fp / (cost_fp + cost_fn)`.
+
+    Parameters
+    ----------
+    cost_fp, cost_fn, cost, payoff
+        As for `Roc.best_cutoff`.
+
+    Returns
+    -------
+    float
+    """
+    (tn, fp), (fn, tp) = payoff_matrix(cost_fp, cost_fn, cost, payoff)
+    return float((tn - fp) / ((tn - fp) + (tp - fn)))
+
+
+def payoff_matrix(cost_fp: Any, cost_fn: Any, cost: Any, payoff: Any) -> Floats:
+    """Return what each outcome earns, as `[[tn, fp], [fn, tp]]`."""
+    has_error_costs = cost_fp is not None or cost_fn is not None
+    if has_error_costs + (cost is not None) + (payoff is not None) != 1:
+        raise ValueError("give exactly one of: cost_fp and cost_fn, cost, or payoff")
+    if has_error_costs:
+        name = "cost_fp and cost_fn"
+        matrix = -np.array(
+            [[0, _error_cost(cost_fp, "cost_fp")], [_error_cost(cost_fn, "cost_fn"), 0]]
+        )
+    else:
+        name, values, sign = ("payoff", payoff, 1) if cost is None else ("cost", cost, -1)
+        matrix = sign * read_scores(values, name, None).astype(np.float64)
+        if matrix.shape != (2, 2) or not np.isfinite(matrix).all():
+            raise ValueError(f"{name} must be a 2 by 2 matrix of finite numbers, [[tn, fp], [fn, tp]]")
+    regrets = matrix[0, 0] - matrix[0, 1], matrix[1, 1] - matrix[1, 0]
+    if min(regrets) < 0:
+        raise ValueError(
+            f"{name} makes an error better than the right decision; "
+            "check its signs and its layout, [[tn, fp], [fn, tp]]"
+        )
+    if max(regrets) == 0:
+        raise ValueError(f"with this {name}, every cutoff is as good as any other")
+    return matrix
+
+
+def _error_cost(value: Any, name: str) -> float:
+    if np.ndim(value):
+        raise TypeError(
+            f"{name} must be one number, since a curve keeps no rows; for a cost for each row, use "
+            f"profit_curve(y, score, {name}=...).best_cutoff()"
+        )
+    return 1.0 if value is None else number(value, name, 0)

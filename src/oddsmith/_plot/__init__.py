@@ -1,0 +1,1 @@
+"""Plots. matplotlib loads when the first one is drawn."""
