@@ -27,5 +27,7 @@ def auc(y, score, weights=None):
         return float(np.trapezoid(tpr, fpr))
     y, score = np.asarray(y, bool), np.asarray(score)
     positives, negatives = np.sort(score[y]), np.sort(score[~y])
-    below, not_above = (np.searchsorted(negatives, positives, side).sum() for side in ("left", "right"))
+    below, not_above = (
+        np.searchsorted(negatives, positives, side).sum() for side in ("left", "right")
+    )
     return float((below + not_above) / (2 * len(positives) * len(negatives)))

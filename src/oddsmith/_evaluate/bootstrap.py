@@ -36,7 +36,9 @@ def bootstrap(
     measure = statistic if callable(statistic) else attrgetter(statistic)
     tail = (1 - share(level, "level")) / 2
     shape = whole_number(replicates, "replicates", 2, MAX_REPLICATES), 2
-    seeds = np.random.default_rng(whole_number(seed, "seed", 0)).integers(2**64, size=shape, dtype=np.uint64)
+    seeds = np.random.default_rng(whole_number(seed, "seed", 0)).integers(
+        2**64, size=shape, dtype=np.uint64
+    )
     if not 2 <= min(curve.n_positive, curve.n_negative) <= curve.n_rows < 2**53:
         raise ValueError(
             "the bootstrap needs from 2 to 2**53 rows of each class, with weights read as counts, "

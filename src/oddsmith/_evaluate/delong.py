@@ -113,10 +113,12 @@ def compare_auc(
     difference = float((a * positives).sum() / totals[1])
     a -= difference
     a *= a
-    se = math.sqrt(sum(
-        (a * counts).sum() / total / (total - 1)
-        for counts, total in zip((negatives, positives), totals, strict=True)
-    ))
+    se = math.sqrt(
+        sum(
+            (a * counts).sum() / total / (total - 1)
+            for counts, total in zip((negatives, positives), totals, strict=True)
+        )
+    )
     z = difference / se if se else math.copysign(math.inf, difference) if difference else 0.0
     low, high = difference - reach * se, difference + reach * se
     p_value = math.erfc(abs(z) / math.sqrt(2))

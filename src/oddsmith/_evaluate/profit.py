@@ -103,7 +103,11 @@ def profit_curve(
         raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
     if weights is not None:
         kept = weights > 0
-        scores, flagged, cleared = scores[kept], (flagged * weights)[kept], (cleared * weights)[kept]
+        scores, flagged, cleared = (
+            scores[kept],
+            (flagged * weights)[kept],
+            (cleared * weights)[kept],
+        )
     thresholds, points = points_of_rows(scores)
     profit = np.bincount(points, flagged).cumsum()
     profit[:-1] += np.bincount(points, cleared)[:0:-1].cumsum()[::-1]
@@ -144,7 +148,9 @@ def payoff_matrix(cost_fp: Any, cost_fn: Any, cost: Any, payoff: Any) -> Floats:
         name, values, sign = ("payoff", payoff, 1) if cost is None else ("cost", cost, -1)
         matrix = sign * read_scores(values, name, None).astype(np.float64)
         if matrix.shape != (2, 2) or not np.isfinite(matrix).all():
-            raise ValueError(f"{name} must be a 2 by 2 matrix of finite numbers, [[tn, fp], [fn, tp]]")
+            raise ValueError(
+                f"{name} must be a 2 by 2 matrix of finite numbers, [[tn, fp], [fn, tp]]"
+            )
     regrets = matrix[0, 0] - matrix[0, 1], matrix[1, 1] - matrix[1, 0]
     if min(regrets) < 0:
         raise ValueError(

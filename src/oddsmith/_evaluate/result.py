@@ -53,7 +53,9 @@ class Result:
     def __repr__(self) -> str:
         title, cells = self._cells()
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells)
+        lines = (
+            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
+        )
         return "\n".join([title, *lines])
 
     def _repr_html_(self) -> str:
