@@ -14,10 +14,6 @@ def scores(n: int) -> Data:
     return Data(y=rng.random(n) < score, score=score)
 
 
-def rates(curve: Any) -> Any:
-    return np.array([curve.fpr, curve.tpr])
-
-
 def oddsmith_auc(data: Data, tol: float) -> Entry:
     from oddsmith import auc
 
@@ -27,9 +23,11 @@ def oddsmith_auc(data: Data, tol: float) -> Entry:
 def oddsmith_curve(data: Data, tol: float) -> Entry:
     from oddsmith import roc
 
-    return lambda: ((curve := roc(data.y, data.score)).thresholds, curve.fpr, curve.tpr)[
-        1:
-    ], np.array
+    def call() -> Any:
+        curve = roc(data.y, data.score)
+        return curve.thresholds, curve.fpr, curve.tpr
+
+    return call, lambda result: np.array(result[1:])
 
 
 def reference_auc(data: Data, tol: float) -> Entry:
@@ -41,7 +39,7 @@ def reference_auc(data: Data, tol: float) -> Entry:
 def reference_curve(data: Data, tol: float) -> Entry:
     from reference.roc import roc
 
-    return lambda: roc(data.y, data.score), rates
+    return lambda: roc(data.y, data.score)[1:], np.array
 
 
 def sklearn_auc(data: Data, tol: float) -> Entry:

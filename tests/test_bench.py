@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from bench import ROOT, contest, process, report, store
+from bench.contest import Row
+from bench.spec import Contestant, Data, Judge, Workload
+from bench.workloads import discover, glm, path
+from reference import descent, irls
+from scipy import sparse
+from scipy.special import expit
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark runs on Linux")
+
+
+def echo(data, tol):
+    return lambda: data.value + tol, float
+
+
+def hog(data, tol):
+    return lambda: np.ones(10_000_000)[0] * data.value, float
+
+
+def sleeper(data, tol):
+    return lambda: time.sleep(data.value), float
+
+
+def broken(data, tol):
+    raise ValueError("no such solver")
+
+
+WORKLOADS = [
+    Workload(
+        "toy",
+        lambda value: Data(value=value),
+        (1000,),
+        (0,),
+        Judge("error", 2e-4, lambda data, ask: data.value, lambda _, truth, got: abs(got - truth)),
+        [(Contestant("hog", "numpy", hog), 2)],
+        [
+            Contestant("echo", "numpy", echo, 1e-2),
+            Contestant("sleeper", "numpy", sleeper),
+            Contestant("broken", "numpy", broken),
+            Contestant("absent", "no_such_package", echo),
+        ],
+    )
+]
+
+
+def test_every_outcome_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "home", lambda workload: "test_bench")
+    tolerances = {}
+    result = contest.run(WORKLOADS[0], contest.Settings(budget=0, cache=tmp_path), tolerances)
+    rows = {row.contestant: row for row in result.rows}
+    assert {name: row.status for name, row in rows.items()} == {
+        "hog": "ok",
+        "echo": "ok",
+        "sleeper": "cut off",
+        "broken": "failed",
+    }
+    assert tolerances == {"echo": 1e-4}
+    assert 75e6 < rows["hog"].memory < 100e6
+    assert rows["hog"].ratio == rows["echo"].seconds / rows["hog"].seconds
+    assert "no such solver" in report.table(result)
+    assert "Not installed: no_such_package" in report.summary([result])
+
+
+def test_command_line(tmp_path):
+    output = tmp_path / "results.json"
+    options = ["--quick", "--only", "oddsmith|reference", "--json", output, "--cache", tmp_path]
+    subprocess.run([sys.executable, "-m", "bench", "auc-small", *options], cwd=ROOT, check=True)
+    (result,) = json.loads(output.read_text())
+    assert [(row["contestant"], row["status"]) for row in result["rows"]] == [
+        ("oddsmith", "ok"),
+        ("reference", "ok"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("start", "trusted", "found"),
+    [(1e-2, False, 1e-6), (1e-9, False, 1e-6), (1e-2, True, 1e-6), (1e-9, True, 1e-9)],
+)
+def test_tolerance_search(start, trusted, found):
+    def attempt(tol):
+        return Row("peer", "peer", 1, "ok" if tol < 2e-6 else "inaccurate", error=tol, tol=tol)
+
+    assert contest.loosest(attempt, start, trusted).tol == found
+
+
+def test_only_qualifying_peers_set_the_pace():
+    rows = [
+        Row("ours", "ours", 2, seconds=0.1),
+        Row("reference", "reference", 2, seconds=0.2),
+        Row("sloppy", "peer", 2, "inaccurate", seconds=0.3),
+        Row("slow", "peer", 2, "cut off", seconds=0.4),
+        Row("threaded", "peer", 2, seconds=1.0),
+        Row("threaded", "peer", 1, seconds=2.0),
+    ]
+    assert [contest.fastest_peer(rows, cores) for cores in (2, 1)] == [1.0, 2.0]
+    assert contest.fastest_peer([*rows, Row("serial", "peer", 1, seconds=0.5)], 2) == 0.5
+
+
+def test_names_are_unique():
+    workloads = discover()
+    assert len({each.name for each in workloads}) == len(workloads)
+    for each in workloads:
+        assert len({contestant.name for _, contestant in each.roles()}) == len(each.roles())
+
+
+def test_data_survives_the_store(tmp_path):
+    X = np.asfortranarray(np.arange(6.0).reshape(2, 3))
+    data = Data(X=X, S=sparse.csr_array(X), family="gaussian")
+    store.save(tmp_path / "data", data)
+    loaded = store.load(tmp_path / "data")
+    assert loaded.X.flags.f_contiguous
+    assert loaded.family == "gaussian"
+    np.testing.assert_array_equal(loaded.S.toarray(), X)
+    assert store.fingerprint(data) != store.fingerprint(Data(**vars(data) | {"X": X + 1}))
+
+
+def test_judges_refuse_wrong_answers():
+    data = path.problem(50, 5)
+    coef, minimum = descent.path(data.X, data.y, data.lam), path.JUDGE.truth(data, None)
+    assert path.JUDGE.error(data, minimum, coef) < 1e-12
+    assert path.JUDGE.error(data, minimum, coef[:-1]) == np.inf
+    coef[40, 1] += 0.01
+    assert path.JUDGE.error(data, minimum, coef) > path.JUDGE.bar
+
+    truth = glm.JUDGE.truth(data, None)
+    assert glm.JUDGE.error(data, truth, truth[:6]) == 0
+    assert glm.JUDGE.error(data, truth, truth[:5]) == np.inf
+    assert glm.JUDGE.error(data, truth, np.r_[truth[:6], truth[6:] * 1.001]) > glm.JUDGE.bar
+
+
+def test_references_match_r():
+    random = np.random.RandomState(0)
+    X = random.randn(200, 3)
+    y = random.rand(200) < expit(0.3 + X @ [1, -1, 0.5])
+    fit = irls.fit(X, y)
+    assert fit.coef == pytest.approx([0.200001, 1.077394, -0.853523, 0.368664], abs=1e-6)
+    assert fit.se[0] == pytest.approx(0.171098, abs=1e-6)
+    (lasso,) = descent.path(X, y, [0.02], standardize=False)
+    assert lasso == pytest.approx([0.171071, 0.893012, -0.669967, 0.232650], abs=1e-6)
+    assert descent.kkt_residual(X, y, lasso, 0.02, standardize=False) < 1e-10
+    assert descent.kkt_residual(X, y, fit.coef, 0.02, standardize=False) == pytest.approx(0.02)
