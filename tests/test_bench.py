@@ -5,13 +5,14 @@ import time
 
 import numpy as np
 import pytest
+from reference import descent, irls
+from scipy import sparse
+from scipy.special import expit
+
 from bench import ROOT, contest, process, report, store
 from bench.contest import Row
 from bench.spec import Contestant, Data, Judge, Workload
 from bench.workloads import discover, glm, path
-from reference import descent, irls
-from scipy import sparse
-from scipy.special import expit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark runs on Linux")
 
@@ -145,4 +146,4 @@ def test_references_match_r():
     (lasso,) = descent.path(X, y, [0.02], standardize=False)
     assert lasso == pytest.approx([0.171071, 0.893012, -0.669967, 0.232650], abs=1e-6)
     assert descent.kkt_residual(X, y, lasso, 0.02, standardize=False) < 1e-10
-    assert descent.kkt_residual(X, y, fit.coef, 0.02, standardize=False) == pytest.approx(0.02)
+    assert descent.kkt_residual(X, y, fit.coef, 0.02) == pytest.approx(0.02)
