@@ -1,6 +1,7 @@
 # Each kernel is translated to C once, then compiled once per instruction set.
 kernels = [
   'buckets',
+  'columns',
   'pool',
   'resample',
   'sweep',

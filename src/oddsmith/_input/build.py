@@ -48,7 +48,7 @@ class _Builder:
             size for term, size, view in spans if view is None and not self.has_factor(term)
         )
         n_coded = sum(self.has_factor(term) for term in self.layout.terms)
-        _check_memory(self.n_rows, n_columns, self.n_rows * (8 * n_computed + 4 * n_coded))
+        _check_memory(self.n_rows, n_columns, self.n_rows * (8 * n_computed + 12 * n_coded))
         # Computed columns share one array, so that neighbours join into one block.
         computed = np.empty((self.n_rows, n_computed), order="F")
         blocks: list[Block] = []

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
@@ -13,10 +14,12 @@ from numpy.typing import NDArray
 from oddsmith._input.factors import (
     Factor,
     declared_factor,
+    factor_of_fixed_text,
     factor_of_objects,
     is_missing,
     sorted_factor,
 )
+from oddsmith._kernels.columns import number_strings
 
 # An array is 1-D and holds booleans, integers or floats, with NaN for a missing value.
 Column: TypeAlias = "NDArray[Any] | Factor"
@@ -36,6 +39,8 @@ def read_column(values: Any, name: str) -> Column:
     if type(values) is not np.ndarray:
         if isinstance(values, Factor):
             return values
+        if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+            return factor_of_objects(values, name)
         library = library_of(values)
         if library == "narwhals":
             return read_column(values.to_native(), name)
@@ -59,8 +64,10 @@ def read_column(values: Any, name: str) -> Column:
     kind = values.dtype.kind
     if kind in "biuf":
         return values  # type: ignore[no-any-return]
-    if kind in "OUST":
-        return _from_objects(values, name)
+    if kind in "US":
+        return factor_of_fixed_text(values, name)
+    if kind in "OT":
+        return _from_objects(values.tolist(), name)
     raise unsupported(name, values.dtype)
 
 
@@ -71,8 +78,6 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} must hold a value for each row, not {shown}")
     if not isinstance(values, list | tuple):
         return np.asarray(values)
-    if values and isinstance(values[0], str):
-        return np.fromiter(values, object, len(values))
     try:
         array = np.asarray(values)
     except ValueError:
@@ -139,9 +144,10 @@ def _with_missing(column: Column, marks: NDArray[np.bool_]) -> Column:
     return np.where(marks, np.nan, column)
 
 
-def _from_objects(values: NDArray[Any], name: str) -> Column:
-    items = values.tolist()
-    first = next((item for item in items if not is_missing(item)), 0.0) if items else 0.0
+def _from_objects(items: Sequence[Any], name: str) -> Column:
+    first = next((item for item in items if not is_missing(item)), 0.0)
+    if isinstance(first, date | time | timedelta | complex | np.datetime64 | np.timedelta64):
+        raise unsupported(name, type(first).__name__)
     if isinstance(first, Real | Decimal | np.bool_):
         kinds = set(map(type, items))
         kinds = {kind for kind in kinds if kind.__name__ not in ("NoneType", "NAType")}
@@ -150,7 +156,7 @@ def _from_objects(values: NDArray[Any], name: str) -> Column:
     return factor_of_objects(items, name)
 
 
-def _from_number_objects(items: list[Any], name: str) -> Column:
+def _from_number_objects(items: Sequence[Any], name: str) -> Column:
     marks = np.fromiter(map(is_missing, items), np.bool_, len(items))
     present = [item for item in items if not is_missing(item)]
     numbers = np.array(present)
@@ -173,7 +179,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     array = getattr(series, "array", series)
     if isinstance(dtype, pd.CategoricalDtype):
         return declared_factor(array.codes, dtype.categories.tolist())
-    if isinstance(dtype, pd.ArrowDtype):
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_arrow(array.__arrow_array__(), name)
     if isinstance(dtype, pd.StringDtype):
         codes, distinct = array.factorize()
@@ -191,8 +197,9 @@ def _from_polars(series: Any, name: str) -> Column:
 
     dtype = series.dtype
     if dtype in (pl.String, pl.Categorical):
-        levels = series.unique().drop_nulls().cast(pl.String).sort()
-        series = series.cast(pl.Enum(levels))
+        if len(series) < 10_000:
+            return factor_of_objects(series.to_list(), name)
+        series = _as_enum(series)
     if series.dtype == pl.Enum:
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return Factor(codes, tuple(series.dtype.categories.to_list()))
@@ -209,6 +216,18 @@ def _from_polars(series: Any, name: str) -> Column:
     return series.to_numpy()  # type: ignore[no-any-return]
 
 
+def _as_enum(series: Any) -> Any:
+    import polars as pl
+
+    # Most columns show every level in a sample, which saves a pass over all the text.
+    for seen in series.gather_every(len(series) // 20_000 + 1), series:
+        levels = seen.unique().drop_nulls().cast(pl.String).sort()
+        result = series.cast(pl.Enum(levels), strict=False)
+        if result.null_count() == series.null_count():
+            break
+    return result
+
+
 def _from_arrow(array: Any, name: str) -> Column:
     import pyarrow as pa
 
@@ -220,15 +239,30 @@ def _from_arrow(array: Any, name: str) -> Column:
             return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
         filled = array.fill_null(False if types.is_boolean(kind) else 0)
         return _with_missing(np.asarray(filled), np.asarray(array.is_null()))
-    if str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
-        array = array.dictionary_encode()
+    is_text = str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+    if is_text:
+        array = array.cast(pa.large_string() if "string" in str(kind) else pa.large_binary())
     elif not types.is_dictionary(kind):
         raise unsupported(name, kind)
     if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if is_text:
+        return _from_arrow_text(array, name)
     codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     values = array.dictionary.to_pylist()
     # Arrow gives a dictionary's order a meaning only when it is marked as ordered.
     if array.type.ordered and None not in values and len(set(values)) == len(values):
         return declared_factor(codes, values)
     return sorted_factor(codes, values, name)
+
+
+def _from_arrow_text(array: Any, name: str) -> Factor:
+    if array.null_count or not len(array):
+        encoded = array.dictionary_encode()
+        codes = encoded.indices.fill_null(-1).to_numpy()
+        return sorted_factor(codes, encoded.dictionary.to_pylist(), name)
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    text = np.frombuffer(data or b"", np.uint8)
+    codes, first_rows = number_strings(text, np.require(ends, requirements=["A"]), 0, len(array))
+    return sorted_factor(codes, array.take(first_rows).to_pylist(), name)

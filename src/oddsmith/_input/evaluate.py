@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith._input.columns import Column
-from oddsmith._input.factors import Factor, as_factor
+from oddsmith._input.factors import Factor, as_factor, values_of
 from oddsmith._input.functions import (
     FACTOR_MAKERS,
     Constants,
@@ -40,7 +40,7 @@ def levels_of(columns: Mapping[str, Column]) -> dict[str, Levels]:
 
 def lone_column(node: Node) -> str | None:
     """Name the column that an expression passes on unchanged, if it does."""
-    while node.kind == "(" or is_call(node, "I", *FACTOR_MAKERS):
+    while node.args and (node.kind == "(" or is_call(node, "I", *FACTOR_MAKERS)):
         node = node.args[0]
     return node.value if node.kind == "name" else None
 
@@ -93,7 +93,7 @@ class Evaluator:
     def _read(self, node: Node) -> Any:
         column = self.columns[node.value]
         if isinstance(column, Factor) and kind_of(node, self.variables) == "text":
-            return np.fromiter(column.levels, object, len(column.levels))[column.codes]
+            return values_of(column)
         return float_vector(column, column_title(node.value))
 
     def _apply(self, node: Node) -> Any:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from oddsmith._kernels.columns import number_strings
+
+_CHUNK = 2**15
 
 
 class Factor(NamedTuple):
@@ -17,7 +23,11 @@ class Factor(NamedTuple):
 
 
 def plain(value: Any) -> Any:
-    """Return a NumPy scalar as the Python value it stands for."""
+    """Return a NumPy scalar as the Python value it stands for, and a bin of `pd.cut` as text."""
+    if type(value).__name__ == "Interval":
+        return str(value)
+    if isinstance(value, np.longdouble) and float(value) == value:
+        return float(value)
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -32,12 +42,23 @@ def listed(values: Sequence[Any], limit: int = 6) -> str:
     return shown if len(values) <= limit else f"{shown}, ... ({len(values):,} in all)"
 
 
+def values_of(factor: Factor) -> NDArray[np.object_]:
+    """Return each row's level, for a factor with no missing values."""
+    return np.fromiter(factor.levels, object, len(factor.levels))[factor.codes]
+
+
 def recode(codes: NDArray[Any], new_codes: Sequence[int] | NDArray[Any]) -> NDArray[np.int32]:
     """Replace each code c by `new_codes[c]`, and keep -1."""
     table = np.empty(len(new_codes) + 1, np.int32)
     table[:-1] = new_codes
     table[-1] = -1
-    return table.take(codes)
+    if len(codes) <= _CHUNK:
+        return table.take(codes)
+    # `take` first widens the codes to intp; in pieces, that copy stays in the cache.
+    result = np.empty(len(codes), np.int32)
+    for start in range(0, len(codes), _CHUNK):
+        result[start : start + _CHUNK] = table.take(codes[start : start + _CHUNK])
+    return result
 
 
 def declared_factor(codes: NDArray[Any], levels: Sequence[Any]) -> Factor:
@@ -46,9 +67,10 @@ def declared_factor(codes: NDArray[Any], levels: Sequence[Any]) -> Factor:
 
 def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Factor:
     """Make a factor from codes into `values`, which come in any order and may be missing."""
-    values = [None if is_missing(value) else plain(value) for value in values]
+    if not {str}.issuperset(map(type, values)):
+        values = [None if is_missing(value) else plain(value) for value in values]
     try:
-        levels = sorted({value for value in values if value is not None})
+        levels = sorted(set(values) - {None})
     except TypeError:
         present = np.flatnonzero(recode(codes, [-(value is None) for value in values]) == 0)
         kinds = recode(codes[present], [isinstance(value, str) for value in values])
@@ -62,13 +84,18 @@ def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Fact
 
 
 def factor_of_objects(values: Sequence[Any], name: str) -> Factor:
+    code_of: dict[Any, int] = defaultdict(count().__next__)
     try:
-        distinct = list(dict.fromkeys(values))
+        codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
     except TypeError as error:
         raise TypeError(f"{name} must hold one number or label in each row ({error})") from None
-    code_of = {value: code for code, value in enumerate(distinct)}
-    codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
-    return sorted_factor(codes, distinct, name)
+    return sorted_factor(codes, list(code_of), name)
+
+
+def factor_of_fixed_text(values: NDArray[Any], name: str) -> Factor:
+    data = np.ascontiguousarray(values).view(np.uint8)
+    codes, first_rows = number_strings(data, None, values.itemsize, len(values))
+    return sorted_factor(codes, values[first_rows].tolist(), name)
 
 
 def as_factor(column: NDArray[Any] | Factor) -> Factor:
@@ -78,18 +105,22 @@ def as_factor(column: NDArray[Any] | Factor) -> Factor:
     if column.dtype.kind == "b":
         return Factor(column.astype(np.int32), (False, True))
     if len(column):
-        low, high = column.min().item(), column.max().item()
+        low, high = float(column.min()), float(column.max())
         if low > -(2**31) and high < 2**31 and high - low < min(2 * len(column), 2**16):
             whole = column.astype(np.int32)
             if column.dtype.kind != "f" or np.array_equal(whole, column):
                 whole -= int(low)
                 span = np.arange(int(low), int(high) + 1).astype(column.dtype)
-                return without_unused(Factor(whole, tuple(span.tolist())))
+                return without_unused(Factor(whole, _plain_levels(span)))
     distinct, codes = np.unique(column, return_inverse=True)
     if len(distinct) and distinct[-1] != distinct[-1]:
         distinct = distinct[:-1]
         codes[codes == len(distinct)] = -1
-    return Factor(codes.astype(np.int32), tuple(distinct.tolist()))
+    return Factor(codes.astype(np.int32), _plain_levels(distinct))
+
+
+def _plain_levels(numbers: NDArray[Any]) -> tuple[Any, ...]:
+    return tuple(map(plain, numbers) if numbers.itemsize > 8 else numbers.tolist())
 
 
 def without_unused(factor: Factor) -> Factor:

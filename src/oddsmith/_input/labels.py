@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from oddsmith._input.columns import Column, length, read_column, refuse_missing
 from oddsmith._input.factors import Factor, as_factor, listed, plain, without_unused
 from oddsmith._input.vectors import check_finite
+from oddsmith._kernels.columns import split_two_values
 from oddsmith._matrix import Indices
 
 
@@ -30,7 +31,7 @@ def encode_classes(y: Any, name: str = "y") -> tuple[NDArray[np.int32], tuple[An
 
 
 def binary_labels(
-    column: Column, positive: Any, name: str, rows: Indices | None = None
+    column: Column, positive: Any, name: str, rows: Indices | None = None, advice: str = ""
 ) -> tuple[NDArray[np.bool_], tuple[Any, Any]]:
     split = None if isinstance(column, Factor) else _split_numbers(column)
     if split is None:
@@ -40,7 +41,7 @@ def binary_labels(
             raise ValueError(
                 f"{name} must hold two classes, but holds {listed(classes)}; "
                 f"a third label, {classes[codes[row]]!r}, first appears in row "
-                f"{row if rows is None else rows[row]}"
+                f"{row if rows is None else rows[row]}{advice}"
             )
         split = codes == 1, (classes[0], classes[1])
     is_last, (first, last) = split
@@ -68,19 +69,6 @@ def class_labels(column: Column, name: str, rows: Indices | None = None) -> Fact
 
 def _split_numbers(y: NDArray[Any]) -> tuple[NDArray[np.bool_], tuple[Any, Any]] | None:
     """Mark the larger of exactly two finite values; return None for anything else."""
-    if not len(y):
-        return None
-    if y.dtype.kind == "b":
-        return (
-            (np.ascontiguousarray(y), (False, True)) if 0 < np.count_nonzero(y) < len(y) else None
-        )
-    one = y[0]
-    is_one = y == one
-    other = y[is_one.argmin()]
-    is_other = y == other
-    if one == other or np.count_nonzero(is_one) + np.count_nonzero(is_other) != len(y):
-        return None
-    one, other = one.item(), other.item()
-    if abs(one) == np.inf or abs(other) == np.inf:
-        return None
-    return (is_one, (other, one)) if one > other else (is_other, (one, other))
+    if y.dtype.kind != "b":
+        return split_two_values(y)
+    return (np.ascontiguousarray(y), (False, True)) if 0 < np.count_nonzero(y) < len(y) else None

@@ -104,7 +104,7 @@ def layout_of_columns(names: Sequence[str]) -> Layout:
     return Layout(dict.fromkeys(names), features, terms, (), {})
 
 
-def learn_layout(plan: Plan, evaluator: Evaluator, intercept: bool, every_level: bool) -> Layout:
+def learn_layout(plan: Plan, evaluator: Evaluator, every_level: bool) -> Layout:
     """Lay out a plan's terms for the levels that the evaluator's columns have."""
     for offset in plan.offsets:
         check_expression(offset, evaluator.variables)
@@ -114,7 +114,7 @@ def learn_layout(plan: Plan, evaluator: Evaluator, intercept: bool, every_level:
     is_factor = [feature.levels is not None and not every_level for feature in features]
     terms = tuple(
         Term(":".join(labels[part.feature] for part in parts), parts)
-        for parts in _contrasts(plan.terms, is_factor, intercept)
+        for parts in _contrasts(plan.terms, is_factor, plan.intercept)
     )
     for part in {part for term in terms for part in term.parts if part.skip}:
         levels = features[part.feature].levels or ()

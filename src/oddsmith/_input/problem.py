@@ -13,9 +13,9 @@ from oddsmith._input.blocks import refuse_non_finite, take_rows
 from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.columns import Column, length, missing_rows, read_column, refuse_missing, take
 from oddsmith._input.evaluate import Evaluator, column_title, lone_column
-from oddsmith._input.factors import Factor, as_factor, without_unused
+from oddsmith._input.factors import Factor, as_factor, factor_of_objects, values_of, without_unused
 from oddsmith._input.functions import FACTOR_MAKERS, is_call
-from oddsmith._input.layout import Layout, learn_layout
+from oddsmith._input.layout import Layout, layout_of_columns, learn_layout
 from oddsmith._input.recipe import Recipe, read_offset
 from oddsmith._input.response import (
     FAMILIES,
@@ -94,9 +94,9 @@ def prepare(
     if table is not None:
         plan = _plan(table, formula, extras, family)
         intercept = intercept and plan.intercept
-        evaluator = _read_table(table, plan, second, extras, rows)
-        layout = learn_layout(plan, evaluator, intercept, every_level)
-        matrix = build_matrix(layout, evaluator, rows.count)
+        matrix, layout, evaluator = _read_table(
+            table, plan._replace(intercept=intercept), second, extras, rows, every_level
+        )
         node = plan.response
     elif formula is None:
         matrix = _read_array(first, second, extras, rows)
@@ -181,6 +181,9 @@ class _Rows:
         self.aligned = {key: _as_values(column) for key, column in others.items()}
         return columns
 
+    def keep(self, matrix: Matrix) -> Matrix:
+        return matrix if self.kept is None else take_rows(matrix, self.kept)
+
     def _find_kept(self, columns: list[Column], incomplete: NDArray[np.bool_] | None) -> None:
         if incomplete is None:
             incomplete = np.zeros(self.count, np.bool_)
@@ -211,14 +214,15 @@ def _read_array(X: Any, y: Any, extras: dict[str, Any], rows: _Rows) -> Matrix:
     matrix = array_matrix(X, "X")
     incomplete = incomplete_rows(matrix) if rows.drop else None
     rows.complete(matrix.n_rows, {}, read_observed(y, rows.family), extras, incomplete)
-    return matrix if rows.kept is None else take_rows(matrix, rows.kept)
+    return rows.keep(matrix)
 
 
 def _plan(table: Table, formula: str | None, extras: dict[str, Any], family: str) -> Plan:
     """Expand the formula, and replace the column names among `extras` by the columns."""
     named = {key: value for key, value in extras.items() if isinstance(value, str)}
     table.require(named.values())
-    free = tuple(name for name in table.names if name not in named.values())
+    taken = set(named.values())
+    free = tuple(name for name in table.names if name not in taken)
     plan = plan_of_columns(free) if formula is None else plan_of_formula(formula, free)
     table.require(plan.mentioned)
     if "offset" in named:
@@ -232,7 +236,24 @@ def _plan(table: Table, formula: str | None, extras: dict[str, Any], family: str
     return plan
 
 
-def _read_table(table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: _Rows) -> Evaluator:
+def _read_table(
+    table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: _Rows, every_level: bool
+) -> tuple[Matrix, Layout, Evaluator]:
+    names = [node.value for node in plan.features if node.kind == "name"]
+    is_plain = plan.terms == tuple((j,) for j in range(len(names))) and not plan.offsets
+    block = table.numeric_block(names) if is_plain and len(names) == len(plan.features) else None
+    if block is None:
+        evaluator = _read_variables(table, plan, y, extras, rows)
+        layout = learn_layout(plan, evaluator, every_level)
+        return build_matrix(layout, evaluator, rows.count), layout, evaluator
+    evaluator = _read_variables(table, plan._replace(features=()), y, extras, rows)
+    layout = layout_of_columns(names)._replace(constants=evaluator.constants)
+    return rows.keep(array_matrix(block, "X")), layout, evaluator
+
+
+def _read_variables(
+    table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: _Rows
+) -> Evaluator:
     predictors = names_in(*plan.features, *plan.offsets)
     if plan.response is None:
         columns, n_rows = table.read(predictors, y=y, **extras)
@@ -259,7 +280,7 @@ def _read_table(table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: 
 
 def _name_of(y: Any) -> str:
     name = getattr(y, "name", None)
-    return name if name and isinstance(name, str) else "y"
+    return name if isinstance(name, str) and name else "y"
 
 
 def _read_extra(values: Any, key: str) -> Column:
@@ -271,7 +292,7 @@ def _read_extra(values: Any, key: str) -> Column:
         if key == "weights" or dates.ndim != 1:
             raise
         if dates.dtype.kind not in "mM":
-            return read_column(dates, key)
+            return factor_of_objects(dates.tolist(), key)
         distinct, codes = np.unique(dates, return_inverse=True)
         return Factor(np.where(np.isnat(dates), -1, codes).astype(np.int32), tuple(distinct))
 
@@ -279,6 +300,6 @@ def _read_extra(values: Any, key: str) -> Column:
 def _as_values(column: Column) -> NDArray[Any]:
     if not isinstance(column, Factor):
         return column
-    codes, levels = column
-    is_uniform = len(set(map(type, levels))) == 1 and not isinstance(levels[0], tuple)
-    return (np.array(levels) if is_uniform else np.fromiter(levels, object, len(levels)))[codes]
+    if set(map(type, column.levels)) in ({str}, {int}, {float}, {bool}):
+        return np.array(column.levels)[column.codes]
+    return values_of(column)

@@ -29,6 +29,7 @@ from oddsmith._input.response import (
 from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.vectors import (
+    check_aligned,
     check_finite,
     check_length,
     float_vector,
@@ -38,7 +39,7 @@ from oddsmith._matrix import Floats, Matrix
 INTERCEPT = "(Intercept)"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, init=False)
 class Recipe:
     """Immutable plain data, with no rows.
 
@@ -49,8 +50,21 @@ class Recipe:
     intercept: bool
     source: Layout | int
     outcome: Outcome
-    formula: str | None = None
-    needs_offset: bool = False
+    formula: str | None
+    needs_offset: bool
+
+    def __init__(
+        self,
+        intercept: bool,
+        source: Layout | int,
+        outcome: Outcome,
+        formula: str | None = None,
+        needs_offset: bool = False,
+    ) -> None:
+        # Several times quicker than a frozen dataclass's own, which small fits would notice.
+        state = self.__dict__
+        state["intercept"], state["source"], state["outcome"] = intercept, source, outcome
+        state["formula"], state["needs_offset"] = formula, needs_offset
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -110,6 +124,9 @@ class Recipe:
         table = self._table(data)
         if table is None:
             matrix, evaluator = self._matrix_of_array(data), None
+        elif self._is_plain and (block := table.numeric_block(tuple(self.variables))) is not None:
+            check_aligned(data=data, offset=offset)
+            matrix, evaluator = array_matrix(block, "X"), None
         else:
             columns, n_rows = self._read(table, offset)
             evaluator = Evaluator(columns, self.layout.constants)
@@ -194,12 +211,19 @@ class Recipe:
 
         return recipe_of_names(names, levels or {})
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether the matrix is just the variables, in their order."""
+        source = self.source
+        return isinstance(source, int) or source == layout_of_columns(tuple(source.variables))
+
     def _table(self, data: Any) -> Table | None:
         """Return None for data whose columns go by position."""
         table = as_predictor_table(data)
         if table is None or not isinstance(self.source, int):
             return table
-        if self.variables.keys() <= set(table.names):
+        # A dict's order is too easily changed to stand for the order of the columns.
+        if isinstance(data, Mapping) or self.variables.keys() <= set(table.names):
             return table
         if len(table.names) != self.source:
             raise ValueError(
@@ -225,10 +249,7 @@ class Recipe:
         return columns, n_rows
 
     def _matrix_of_array(self, X: Any) -> Matrix:
-        source = self.source
-        if not isinstance(source, int) and (
-            self.formula is not None or self.names[self.intercept :] != tuple(self.variables)
-        ):
+        if self.formula is not None or not self._is_plain:
             raise TypeError(
                 "data must be a data frame or a dict with the columns "
                 f"{listed(tuple(self.variables))}, not {type(X).__name__}"

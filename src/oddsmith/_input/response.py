@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,9 +17,14 @@ from oddsmith._input.layout import with_reference
 from oddsmith._input.syntax import Node
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import check_finite, check_not_negative, float_vector
+from oddsmith._kernels.columns import all_at_least, split_two_values
 from oddsmith._matrix import Floats, Indices
 
 FAMILIES = ("binomial", "gaussian", "multinomial", "poisson")
+_OTHER_RESPONSES = (
+    "; choose family='multinomial', 'gaussian' or 'poisson', or for proportions, "
+    "give the trials as weights"
+)
 
 # One column, or the successes and the failures.
 Observed: TypeAlias = "list[Column]"
@@ -41,15 +47,18 @@ class Response(NamedTuple):
 
 
 def read_observed(y: Any, family: str | None) -> Observed:
-    if family == "binomial":
-        first = y[0] if isinstance(y, list | tuple) and y else None
-        shape = (len(y), len(first)) if isinstance(first, list | tuple) else getattr(y, "shape", ())
-        if len(shape) == 2 and shape[1] == 2:
-            table = as_table(y)
-            if table is None:
-                return list(dense_block(y, "y").T)
-            return list(table.read(table.names)[0].values())
+    if family == "binomial" and _n_columns(y) == 2:
+        table = as_table(y)
+        return list(dense_block(y, "y").T if table is None else table.read(table.names)[0].values())
     return [read_column(y, "y")]
+
+
+def _n_columns(y: Any) -> int:
+    shape = getattr(y, "shape", None)
+    if shape is not None:
+        return shape[1] if len(shape) == 2 else 1
+    is_nested = isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple | np.ndarray)
+    return int(np.size(y[0])) if is_nested else 1
 
 
 def response_parts(node: Node) -> tuple[Node, ...]:
@@ -100,7 +109,7 @@ def learn_response(
         _check_whole(y * trials, f"{name} times weights, as successes,", rows)
     else:
         column = _without_weightless(column, name, weights)
-        is_positive, labels = binary_labels(column, positive, name, rows)
+        is_positive, labels = binary_labels(column, positive, name, rows, _OTHER_RESPONSES)
         return Response(is_positive.astype(np.float64), None, labels)
     if positive is not None:
         raise ValueError(f"positive does not apply to {name}, which holds counts or proportions")
@@ -161,12 +170,15 @@ def _check_whole(counts: Floats, title: str, rows: Indices | None) -> None:
 def _holds_proportions(column: Column) -> bool:
     if isinstance(column, Factor) or column.dtype.kind != "f":
         return False
+    split = split_two_values(column)
+    if split is not None and split[1] == (0, 1):
+        return False
     return bool(((column > 0) & (column < 1)).any() and column.min() >= 0 and column.max() <= 1)
 
 
 def _without_weightless(column: Column, name: str, weights: Floats | None) -> Column:
     """Move the rows of any class whose total weight is 0 into a class that has weight."""
-    if weights is None or weights.min() > 0:
+    if weights is None or all_at_least(weights, math.ulp(0)):
         return column
     refuse_missing(column, name)
     factor = as_factor(column)

@@ -16,7 +16,6 @@ from oddsmith._input.evaluate import lone_column
 from oddsmith._input.functions import is_call, operands, operation, width
 from oddsmith._input.layout import Layout, Term
 from oddsmith._input.syntax import Node, spell
-from oddsmith._input.tables import Table
 from oddsmith._matrix import Floats
 
 if TYPE_CHECKING:
@@ -93,9 +92,6 @@ def _score_carefully(recipe: Recipe, coef: Floats, row: Any, offset: Any) -> Any
         data = {name: [value] for name, value in zip(recipe.variables, row, strict=True)}
     else:
         raise TypeError(f"a row must be a dict of single values, not {type(row).__name__}")
-    if isinstance(recipe.source, int) and not recipe.variables.keys() <= data.keys():
-        # A dict's order is too easily changed to stand for the order of the columns.
-        Table(data, data, None).require(recipe.variables)
     matrix, total_offset = recipe.matrix(data, None if offset is None else [offset])
     if matrix.n_rows != 1:
         raise ValueError("a row must hold a single value for each column")

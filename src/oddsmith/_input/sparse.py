@@ -68,7 +68,7 @@ def _indices(indices: NDArray[Any], length: int, limit: int, name: str) -> NDArr
     if indices.dtype.kind not in "iu" or indices.shape != (length,):
         _corrupt(name, f"an index array is {indices.dtype} {indices.shape}, not {length} integers")
     dtype, unsigned = (np.int32, np.uint32) if indices.dtype == np.int32 else (np.int64, np.uint64)
-    indices = np.require(indices, dtype, "CA")
+    indices = np.require(indices, dtype, ["C", "A"])
     # Read as unsigned, a negative index is larger than any valid one.
     if length and int(indices.view(unsigned).max()) >= min(limit, np.iinfo(dtype).max + 1):
         bad = indices[(indices < 0) | (indices >= limit)][0]

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from oddsmith._input.arrays import dense_block
 from oddsmith._input.columns import Column, library_of, read_column
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.vectors import check_aligned
+
+_SHORT = 5_000
+_PLAIN_NUMBERS = frozenset(["float64", "float32", "int64", "int32", "int16", "int8", "uint8"])
 
 
 class Table:
@@ -63,6 +68,29 @@ class Table:
         columns = map(read_column, raw.values(), raw)
         return dict(zip(names, columns, strict=True)), n_rows
 
+    def numeric_block(self, names: Sequence[str]) -> NDArray[Any] | None:
+        """Fetch most of a short frame of finite numbers at once; return None for any other.
+
+        A library takes as long to hand over one column as to copy a few thousand values.
+        """
+        source = self.source
+        if self._library not in ("pandas", "polars") or self._repeated:
+            return None
+        if not 0 < len(source) <= _SHORT or 2 * len(names) < max(len(self.names), 1):
+            return None
+        if not _PLAIN_NUMBERS.issuperset(str(dtype).lower() for dtype in set(source.dtypes)):
+            return None
+        block = source.to_numpy()
+        if block.dtype.kind not in "iuf":
+            return None
+        if tuple(names) != self.names:
+            self.require(names)
+            position = {name: j for j, name in enumerate(self.names)}
+            block = block.T[[position[name] for name in names]].T
+        # This also fails for NaN, and for integers that may have been rounded.
+        is_exact = float(block.min()) > -(2.0**53) and float(block.max()) < 2.0**53
+        return dense_block(block, "X") if is_exact else None
+
     def _spread(self, raw: dict[str, Any]) -> int:
         """Check the lengths of a dict's columns, and repeat its single values to match."""
         measured = raw or {column_title(str(key)): value for key, value in self.source.items()}
@@ -95,9 +123,9 @@ def as_table(data: Any) -> Table | None:
     """Wrap a frame, a dict of columns or a structured array; return None for anything else."""
     if isinstance(data, np.ndarray):
         return Table(data, data.dtype.names, len(data)) if data.dtype.names else None
-    if isinstance(data, Mapping):
-        return Table(data, data, None)
     library = library_of(data)
+    if isinstance(data, Mapping) and library != "scipy":
+        return Table(data, data, None)
     if library == "narwhals":
         return as_table(data.to_native())
     if library == "pyarrow" and hasattr(data, "column_names"):
@@ -119,7 +147,9 @@ def as_table(data: Any) -> Table | None:
 
 def as_predictor_table(X: Any) -> Table | None:
     """Like `as_table`, but a library's vector is a table of one column."""
-    if type(X) is not np.ndarray and _is_vector(X):
+    if type(X) is np.ndarray and X.dtype.names is None:
+        return None
+    if _is_vector(X):
         name = getattr(X, "name", None)
         return as_table({"x0" if name is None or name == "" else name: X})
     return as_table(X)

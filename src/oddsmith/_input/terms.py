@@ -144,7 +144,7 @@ class _Expansion:
                 return {}
             case "^":
                 base = self.terms(node.args[0], adding)
-                if len(base) == 1 and node.args[0].kind != ".":
+                if node.args[0].kind in ("name", "call"):
                     raise ValueError(
                         f"in a formula, {spell(node)} crosses a term with itself, which changes "
                         f"nothing; for a power, write I({spell(node)})"

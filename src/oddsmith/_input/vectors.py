@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 from oddsmith._input.columns import Column, library_of, read_column
 from oddsmith._input.factors import Factor, recode
+from oddsmith._kernels.columns import all_at_least
 from oddsmith._matrix import Floats
+
+_FLOAT64 = np.dtype(np.float64)
 
 
 def numeric_vector(values: Any, name: str, n_rows: int | None = None) -> Floats:
@@ -90,7 +93,15 @@ def check_length(length: int, n_rows: int, name: str) -> None:
         raise ValueError(f"{name} has {length:,} rows, but {n_rows:,} were expected")
 
 
+def _passes_quickly(values: NDArray[Any], floor: float) -> bool:
+    flags = values.flags
+    is_plain = values.dtype is _FLOAT64 and flags.c_contiguous and flags.aligned
+    return is_plain and all_at_least(values, floor)
+
+
 def first_non_finite(values: NDArray[Any]) -> int | None:
+    if _passes_quickly(values, -np.inf):
+        return None
     finite = np.isfinite(values)
     return None if np.count_nonzero(finite) == len(values) else int(finite.argmin())
 
@@ -108,7 +119,7 @@ def refuse_value(value: float, name: str, row: int) -> NoReturn:
 
 
 def check_not_negative(values: Floats, name: str, rows: NDArray[np.intp] | None = None) -> None:
-    if values.min(initial=0) < 0:
+    if not _passes_quickly(values, 0) and values.min(initial=0) < 0:
         row = (values < 0).argmax()
         raise ValueError(
             f"{name} must not be negative, but holds {values[row]} in row "
@@ -118,7 +129,7 @@ def check_not_negative(values: Floats, name: str, rows: NDArray[np.intp] | None 
 
 def check_weights(weights: Floats, rows: NDArray[np.intp] | None = None) -> None:
     check_not_negative(weights, "weights", rows)
-    if len(weights) and not weights.max():
+    if len(weights) and not (weights[0] or weights.any()):
         raise ValueError("weights are all zero")
 
 

@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+from oddsmith._input import prepare, to_dense
+
+
+def logit(first, second, **options):
+    return prepare(first, second, family="binomial", **options)
+
+
+def test_every_library_gives_the_same_matrix(frame_of, data):
+    g, h = data["g"], data["h"]
+    columns = [data["x"], data["z.1"], g == "b", g == "c", h == "v", data["b"], data["k"]]
+    predictors = {name: column for name, column in data.items() if name != "y"}
+    for problem in logit("y ~ .", frame_of(data)), logit(frame_of(predictors), data["y"]):
+        assert problem.recipe.names[1:] == ("x", "z.1", "gb", "gc", "hv", "bTRUE", "k")
+        assert_array_equal(to_dense(problem.matrix), np.column_stack(columns))
+        assert_array_equal(problem.y, data["y"])
+        for rows in slice(None), slice(1):
+            shuffled = frame_of({name: data[name][rows] for name in sorted(data)})
+            matrix, _ = problem.recipe.matrix(shuffled)
+            assert_array_equal(to_dense(matrix), np.column_stack(columns)[rows])
+
+
+def test_numeric_frames_are_matched_by_name(frame_of, data):
+    problem = logit("y ~ k + x", frame_of({name: data[name] for name in ("x", "y", "k")}))
+    expected = np.column_stack([data["k"], data["x"]])
+    assert_array_equal(to_dense(problem.matrix), expected)
+    matrix, _ = problem.recipe.matrix(frame_of({"x": data["x"], "k": data["k"]}))
+    assert_array_equal(to_dense(matrix), expected)
+    with pytest.raises(ValueError, match=r"column 'x' has an infinite value .* row 1"):
+        problem.recipe.matrix(pd.DataFrame({"x": [1, np.inf], "k": [1, 2]}))
+    with pytest.raises(ValueError, match="column 'k' holds 9007199254740993"):
+        problem.recipe.matrix(pd.DataFrame({"x": [1.5], "k": [2**53 + 1]}))
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_long_numeric_columns_are_not_copied(library):
+    x = np.arange(20_000.0)
+    frame = library({"a": x, "b": x.astype(np.float32)})
+    blocks = logit(frame, x % 2).matrix.blocks
+    for block, name in zip(blocks, "ab", strict=True):
+        assert np.shares_memory(block, frame[name].to_numpy())
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame,
+        pa.Table.from_pandas,
+        lambda frame: pl.from_pandas(frame).cast({"g": pl.Enum(["q", "c", "a", "b"])}),
+        lambda frame: pl.from_pandas(frame).cast({"g": pl.Enum(["q", "c", "a", "b"])}).to_arrow(),
+    ],
+)
+def test_declared_levels_keep_their_order_without_the_unused(convert, data):
+    frame = pd.DataFrame({"y": data["y"], "g": pd.Categorical(data["g"], ["q", "c", "a", "b"])})
+    recipe = logit("y ~ .", convert(frame.sample(frac=1, random_state=0))).recipe
+    assert recipe.names == ("(Intercept)", "ga", "gb")
+
+
+def test_bins_are_levels(data):
+    frame = pd.DataFrame({"y": data["y"], "bin": pd.cut(data["k"], [0, 2, 10])})
+    recipe = logit("y ~ bin", frame).recipe
+    assert recipe.to_plain()["columns"]["variables"] == [["bin", ["(0, 2]", "(2, 10]"]]]
+    assert recipe.row_scorer([1, 2])({"bin": pd.Interval(2, 10)}) == 3
+
+
+@pytest.mark.parametrize("library", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("name", ["y", "x", "g", "b", "k"])
+def test_missing_values(library, name, data):
+    columns = {key: column.tolist() for key, column in data.items()}
+    columns[name][4] = columns[name][9] = columns["h"][0] = None
+    formula = "y ~ poly(x, 2) + g + b + C(k)"
+    with pytest.raises(ValueError, match=rf"column '{name}' has a missing value .* in row 4"):
+        logit(formula, library(columns))
+    problem = logit(formula, library(columns), missing="drop", aligned={"fold": np.arange(36)})
+    kept = np.delete(np.arange(36), [4, 9])
+    clean = logit(formula, {key: column[kept] for key, column in data.items()})
+    assert_array_equal(problem.rows, kept)
+    assert_array_equal(problem.aligned["fold"], kept)
+    assert problem.recipe.names == clean.recipe.names
+    assert_array_equal(to_dense(problem.matrix), to_dense(clean.matrix))
+
+
+def test_a_level_seen_only_in_dropped_rows_gets_no_column():
+    columns = {"y": [0, 1, 0], "x": [1, 2, None], "g": ["b", "c", "a"]}
+    assert logit("y ~ x + g", columns, missing="drop").recipe.names[1:] == ("x", "gc")
+
+
+def test_indexes_must_agree(data):
+    frame = pd.DataFrame(data)
+    other = frame["k"][::-1]
+    for call in (
+        lambda: logit(frame[["x"]], frame["y"][::-1]),
+        lambda: logit("y ~ x", frame, weights=other),
+        lambda: logit("y ~ x", frame, aligned={"cluster": other}),
+        lambda: logit("y ~ k", {"y": frame["y"], "k": other}),
+        lambda: logit(data["x"], frame["y"], offset=other),
+        lambda: logit("y ~ x", frame).recipe.matrix(frame, other),
+    ):
+        with pytest.raises(ValueError, match="different pandas indexes"):
+            call()
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_dates_are_clusters_but_not_predictors(library, data):
+    frame = library(data | {"day": data["k"].astype("M8[D]").astype("M8[ms]")})
+    with pytest.raises(TypeError, match=r"column 'day' has type .* convert it to a number"):
+        logit("y ~ day", frame)
+    cluster = logit("y ~ x", frame, aligned={"cluster": "day"}).aligned["cluster"]
+    assert_array_equal(np.unique(cluster, return_inverse=True)[1], data["k"] - 1)
+
+
+def test_ambiguous_tables_are_refused(data):
+    with pytest.raises(ValueError, match="more than one column named 'a'"):
+        logit(pd.DataFrame(np.eye(2), columns=["a", "a"]), [0, 1])
+    with pytest.raises(ValueError, match="column 'x' has 3 rows, but column 'y' has 36"):
+        logit("y ~ x", data | {"x": [1, 2, 3]})
+    with pytest.raises(TypeError, match="data must be a data frame"):
+        logit("y ~ x", np.eye(2))
