@@ -82,6 +82,7 @@ def test_the_last_declared_level_is_positive(y):
         ([1j, 0], "complex"),
         ([date(2020, 1, 1), date(2021, 1, 1)], "convert it to a number"),
         ({0, 1}, "not a set"),
+        (pd.Series([np.ones(2), np.zeros(2)]), "one number or label in each row"),
     ],
 )
 def test_bad_labels(y, message):

@@ -33,7 +33,11 @@ def plain(value: Any) -> Any:
 
 def is_missing(value: Any) -> bool:
     # NaN and NaT differ from themselves; pandas' NA refuses to be compared.
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    return value is None or type(value).__name__ == "NAType" or _differs_from_itself(value)
+
+
+def _differs_from_itself(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and bool(value != value)
 
 
 def listed(values: Sequence[Any], limit: int = 6) -> str:

@@ -89,6 +89,8 @@ def prepare(
 
     rows = _Rows(family, missing == "drop")
     formula = first if isinstance(first, str) else None
+    if isinstance(second, str) and formula is None:
+        raise TypeError(f"y must hold values, not {second!r}; a formula goes before its data")
     table = as_predictor_table(first) if formula is None else as_table(second)
     layout: Layout | int
     if table is not None:
@@ -207,8 +209,6 @@ class _Rows:
 
 
 def _read_array(X: Any, y: Any, extras: dict[str, Any], rows: _Rows) -> Matrix:
-    if isinstance(y, str):
-        raise TypeError("y must hold a value for each row; a formula goes before its data")
     if extras:
         check_aligned(y=y, **extras)
     matrix = array_matrix(X, "X")

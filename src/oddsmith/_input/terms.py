@@ -60,9 +60,9 @@ def _is_offset(node: Node) -> bool:
     return node.kind == "call" and node.value == "offset"
 
 
-def _check_size(n_terms: int) -> None:
+def _check_size(n_terms: int, bound: str = "at least") -> None:
     if n_terms > MAX_INTERACTIONS:
-        size = f"{n_terms:,}" if n_terms < 10**30 else "more than 10^30"
+        size = f"{bound} {n_terms:,}" if n_terms < 10**30 else "more than 10^30"
         raise ValueError(
             f"formula expands to {size} terms, each of one column or more; "
             f"the limit is {MAX_INTERACTIONS:,}"
@@ -86,7 +86,7 @@ def _power(base: _Terms, exponent: Node) -> _Terms:
     terms = base
     for _ in range(order - 1):
         if len(base) * len(terms) > 20 * MAX_INTERACTIONS:
-            _check_size(len(base) * len(terms))
+            _check_size(len(base) * len(terms), "up to")
         terms = _crossed(base, terms)
     return terms
 
@@ -132,7 +132,7 @@ class _Expansion:
             return left | _crossed([tuple({i for term in left for i in term})], right)
         if step.kind == "%in%":
             return _crossed([tuple({i for term in right for i in term})], left)
-        _check_size(len(left) * len(right))
+        _check_size(len(left) * len(right), "up to")
         return left | right | _crossed(left, right) if step.kind == "*" else _crossed(left, right)
 
     def operand(self, node: Node, adding: bool) -> _Terms:
