@@ -41,11 +41,18 @@ cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:
 
 cdef void draw(uint64_t state, Py_ssize_t size, uint32_t* drawn) noexcept nogil:
     """Draw `size` of `size` rows; `drawn[r]` becomes the number of draws among the first r."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, n, remaining = size
     cdef uint32_t total = 0
+    cdef uint32_t[BLOCK] rows
     memset(drawn, 0, (size + 1) * sizeof(uint32_t))
-    for i in range(size):
-        drawn[1 + <uint64_t>((<wide>next_random(&state) * <uint64_t>size) >> 64)] += 1
+    while remaining:
+        # Drawing a block ahead lets the processor overlap the scattered increments.
+        n = min(remaining, <Py_ssize_t>BLOCK)
+        for i in range(n):
+            rows[i] = 1 + <uint32_t>((<wide>next_random(&state) * <uint64_t>size) >> 64)
+        for i in range(n):
+            drawn[rows[i]] += 1
+        remaining -= n
     for i in range(size + 1):
         total += drawn[i]
         drawn[i] = total
