@@ -1,8 +1,18 @@
 # Each kernel is translated to C once, then compiled once per instruction set.
 kernels = [
   'buckets',
+  'cholesky',
   'columns',
+  'design',
+  'elementwise',
+  'firth',
+  'gram',
+  'likelihood',
+  'loss',
+  'newton',
+  'passes',
   'pool',
+  'products',
   'resample',
   'sweep',
 ]

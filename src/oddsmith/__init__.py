@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from oddsmith._kernels import instruction_set as instruction_set
 
 if TYPE_CHECKING:
+    from oddsmith._errors import ConvergenceError as ConvergenceError
+    from oddsmith._errors import SeparationWarning as SeparationWarning
     from oddsmith._evaluate.area import auc as auc
     from oddsmith._evaluate.area import multiclass_auc as multiclass_auc
     from oddsmith._evaluate.calibration import Calibration as Calibration
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from oddsmith._evaluate.profit import ProfitCurve as ProfitCurve
     from oddsmith._evaluate.profit import calibrated_cutoff as calibrated_cutoff
     from oddsmith._evaluate.profit import profit_curve as profit_curve
+    from oddsmith._glm.api import glm as glm
+    from oddsmith._glm.fit import Fit as Fit
+    from oddsmith._model import Model as Model
 
 __version__ = "0.1.0"
 
@@ -49,6 +54,11 @@ _HOMES: dict[str, str] = {
     "ProfitCurve": "_evaluate.profit",
     "calibrated_cutoff": "_evaluate.profit",
     "profit_curve": "_evaluate.profit",
+    "ConvergenceError": "_errors",
+    "SeparationWarning": "_errors",
+    "glm": "_glm.api",
+    "Fit": "_glm.fit",
+    "Model": "_model",
 }
 
 __all__ = ["instruction_set"]

@@ -1,0 +1,435 @@
+"""Design: dense, sparse and categorical columns side by side, read where they lie."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+cimport oddsmith._kernels.pool as pool
+from oddsmith._kernels.arrays cimport data_of, doubles, indices, resized
+from oddsmith._kernels.storage cimport (
+    MAX_TILE,
+    entry,
+    read_tile,
+    sparse_add,
+    sparse_dot,
+    unpack,
+    value_at,
+)
+from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple, dot
+
+cnp.import_array()
+
+cdef enum:
+    SAMPLE = 9  # Rows from which a column's shift is chosen.
+    SMALL = 1 << 17  # Up to this many values, one tidy copy costs less than unpacking each pass.
+    SLAB = 8  # Rows of strided columns that are unpacked together: one cache line of output.
+
+cdef double[MAX_TILE] ONES
+for _ in range(MAX_TILE):
+    ONES[_] = 1
+cdef int32_t[1] NO_ROWS
+
+
+@cython.final
+cdef class Design:
+    """The columns of a Matrix, after a column of ones if there is an intercept.
+
+    With `centre`, a dense column far from zero is read less its `shift`, which the intercept
+    absorbs. Sparse columns need none: those that are mostly filled are made dense.
+    """
+
+    def __init__(
+        self, matrix, bint intercept, int n_threads, bint centre=False, cnp.ndarray weights=None
+    ):
+        cdef Py_ssize_t j = intercept
+        blocks, self.n_rows, n_columns = matrix
+        self.n_columns, self.intercept, self.n_threads = n_columns + intercept, intercept, n_threads
+        self.owners = [blocks]
+        self.columns = <Column*>self.allocate(self.n_columns * (sizeof(Column) + sizeof(j)))
+        memset(self.columns, 0, self.n_columns * sizeof(Column))
+        if intercept:
+            self.columns[0].values, self.columns[0].ready = ONES, True
+        for block in blocks:
+            if isinstance(block, cnp.ndarray):
+                j += add_dense(self, block, j)
+            elif isinstance(block, tuple):
+                j += add_codes(self, block, j)
+            else:
+                j += add_compressed(self, block, j)
+        if j != self.n_columns:
+            raise ValueError("the blocks do not add up to the matrix")
+        cdef Py_ssize_t* ids = <Py_ssize_t*>(self.columns + self.n_columns)
+        for j in range(self.n_columns):
+            ids[j] = j
+        self.everything = Selection(ids, self.n_columns)
+        if centre and intercept and self.n_rows:
+            choose_shifts(self, doubles(weights, self.n_rows))
+        if self.n_sparse:
+            index_bands(self)
+        self.cache_room = max(<Py_ssize_t>SMALL, (self.n_columns - self.n_sparse) * self.n_rows // 2)
+        if centre and (self.n_columns - self.n_sparse) * self.n_rows <= SMALL:
+            self.cache(self.everything)
+
+    cdef void* allocate(self, Py_ssize_t n_bytes) except NULL:
+        """Return memory that lives as long as this design."""
+        cdef cnp.npy_intp count = n_bytes // 8 + 8
+        cdef cnp.ndarray memory = cnp.PyArray_SimpleNew(1, &count, cnp.NPY_FLOAT64)
+        self.owners.append(memory)
+        return <void*>((<size_t>cnp.PyArray_DATA(memory) + 63) // 64 * 64)
+
+    cdef int cache(self, Selection selection) except -1:
+        """Copy the dense columns that need unpacking, unless that takes over half their size."""
+        cdef Copy job
+        cdef Column* column
+        cdef Py_ssize_t j, n_tasks = (self.n_rows + PANEL_ROWS - 1) // PANEL_ROWS
+        self.plan(selection, 1, &job.plan)
+        try:
+            if job.plan.n_unpacked * self.n_rows > self.cache_room or not job.plan.n_unpacked:
+                return 0
+            self.cache_room -= job.plan.n_unpacked * self.n_rows
+            job.step = (self.n_rows + 7) // 16 * 16 + 8
+            job.out = <double*>self.allocate(job.plan.n_unpacked * job.step * sizeof(double))
+            with nogil:
+                pool.run(
+                    copy_rows, &job, n_tasks,
+                    self.n_threads if job.plan.n_unpacked * self.n_rows > SMALL else 1,
+                )
+            for j in range(job.plan.n_dense):
+                column = <Column*>job.plan.columns[j]
+                if not column.ready:
+                    column.values, column.stride, column.single = job.out, 1, False
+                    column.ready = True
+                    job.out += job.step
+        finally:
+            free(job.plan.columns)
+        return 0
+
+    @property
+    def shift(self):
+        """What is taken from each column."""
+        cdef cnp.npy_intp j, count = self.n_columns
+        cdef cnp.ndarray result = cnp.PyArray_SimpleNew(1, &count, cnp.NPY_FLOAT64)
+        cdef double* out = doubles(result, count)
+        for j in range(count):
+            out[j] = self.columns[j].shift
+        return result
+
+    cdef int plan(self, Selection selection, Py_ssize_t every, Plan* plan) except -1 nogil:
+        """Plan a pass over each `every`-th band of rows. The caller frees `plan.columns`."""
+        cdef Py_ssize_t j, at, dense = 0, sparse = 0, n_dense = 0
+        cdef const Column* column
+        plan.columns = <const Column**>resized(NULL, selection.count * 2 * sizeof(void*))
+        plan.position = <Py_ssize_t*>(plan.columns + selection.count)
+        plan.n_unpacked, plan.entries = 0, 0
+        for j in range(selection.count):
+            n_dense += not self.columns[selection.ids[j]].rows
+        for j in range(selection.count):
+            column = &self.columns[selection.ids[j]]
+            if column.rows:
+                at = n_dense + sparse
+                sparse += 1
+                plan.entries += column.bands[self.n_bands]
+            else:
+                at = dense
+                dense += 1
+                plan.n_unpacked += not column.ready
+            plan.columns[at], plan.position[at] = column, j
+        plan.count, plan.n_dense, plan.n_rows, plan.every = dense + sparse, dense, self.n_rows, every
+        plan.entries = (plan.entries + <double>dense * self.n_rows) / every
+        # Long runs down a column suit the prefetcher; short tiles keep unpacked values in cache.
+        plan.tile_rows = PANEL_ROWS
+        if every == 1 and not plan.n_unpacked and self.n_rows >= 8 * MAX_TILE:
+            plan.tile_rows = MAX_TILE
+        plan.band_rows = self.band_rows if sparse else plan.tile_rows
+        plan.n_bands = (self.n_rows + plan.band_rows * every - 1) // (plan.band_rows * every)
+        return 0
+
+    cdef double dot(self, Py_ssize_t j, const double* x, const double* weights) noexcept nogil:
+        """Return the sum of column j times `x`, and times `weights` unless that is NULL."""
+        cdef const Column* column = &self.columns[j]
+        if not column.rows:
+            return dense_dot(column, self.n_rows, x, weights)
+        if weights:
+            return sparse_dot(column, 0, column.bands[self.n_bands], x, weights)
+        return sparse_dot(column, 0, column.bands[self.n_bands], x, NULL)
+
+    cdef void add(
+        self, Py_ssize_t j, double factor, const double* weights, double* out
+    ) noexcept nogil:
+        """Add `factor` times column j, and times `weights` unless that is NULL, to `out`."""
+        cdef const Column* column = &self.columns[j]
+        if column.rows:
+            sparse_add(column, 0, column.bands[self.n_bands], factor, weights, out)
+        else:
+            dense_add(column, self.n_rows, factor, weights, out)
+
+
+cdef Selection selection_of(Design design, object ids) except *:
+    """View an array of column numbers, or None for all, as a selection."""
+    if ids is None:
+        return design.everything
+    cdef Selection selection = Selection(indices(ids, len(ids)), len(ids))
+    cdef Py_ssize_t j
+    for j in range(selection.count):
+        if not 0 <= selection.ids[j] < design.n_columns:
+            raise IndexError(f"there is no column {selection.ids[j]}")
+    return selection
+
+
+cdef double dense_dot(
+    const Column* column, Py_ssize_t n_rows, const double* x, const double* weights
+) noexcept nogil:
+    cdef double scratch[MAX_TILE]
+    cdef const double* values
+    cdef Py_ssize_t start, i, count
+    cdef double result = 0
+    for start from 0 <= start < n_rows by MAX_TILE:
+        count = min(<Py_ssize_t>MAX_TILE, n_rows - start)
+        values = read_tile(column, start, count, scratch)
+        if weights:
+            for i in range(count):
+                scratch[i] = values[i] * weights[start + i]
+            values = scratch
+        result += dot(values, x + start, count)
+    return result
+
+
+cdef void dense_add(
+    const Column* column, Py_ssize_t n_rows, double factor, const double* weights, double* out
+) noexcept nogil:
+    cdef double scratch[MAX_TILE]
+    cdef const double* values
+    cdef Py_ssize_t start, i, count
+    for start from 0 <= start < n_rows by MAX_TILE:
+        count = min(<Py_ssize_t>MAX_TILE, n_rows - start)
+        values = read_tile(column, start, count, scratch)
+        if weights:
+            for i in range(count):
+                out[start + i] += factor * values[i] * weights[start + i]
+        else:
+            add_multiple(out + start, factor, values, count)
+
+
+cdef void unpack_columns(
+    const Column** columns, Py_ssize_t n_columns, Py_ssize_t start, Py_ssize_t count, double* out,
+    Py_ssize_t step,
+) noexcept nogil:
+    """Unpack the columns that are not ready into `out`, `step` apart."""
+    cdef Py_ssize_t i, j, whole = count - count % SLAB
+    cdef double* target = out
+    cdef bint strided = False
+    for j in range(n_columns):
+        if not columns[j].ready:
+            i = 0 if columns[j].stride == 1 else whole
+            strided |= i > 0
+            unpack(columns[j], start + i, count - i, target + i)
+            target += step
+    # Crossing all columns a few rows at a time reads a row-major array in memory order.
+    for i from 0 <= i < whole * strided by SLAB:
+        target = out + i
+        for j in range(n_columns):
+            if not columns[j].ready:
+                if columns[j].stride != 1:
+                    unpack(columns[j], start + i, SLAB, target)
+                target += step
+
+
+cdef double* open_tiles(const Plan* plan, Py_ssize_t count) except NULL nogil:
+    """Allocate the scratch that `read_tiles` needs for up to `count` columns."""
+    return <double*>resized(
+        NULL, (count + 8 + min(count, plan.n_unpacked) * (plan.tile_rows + 8)) * sizeof(double)
+    )
+
+
+cdef const double** read_tiles(
+    const Plan* plan, Py_ssize_t first, Py_ssize_t last, Py_ssize_t start, Py_ssize_t count,
+    double* scratch,
+) noexcept nogil:
+    """Return `count` contiguous, shifted values of each dense column from `first` to `last`."""
+    cdef const double** tiles = <const double**>scratch
+    cdef double* target = <double*>((<size_t>(scratch + last - first) + 63) // 64 * 64)
+    cdef Py_ssize_t j, step = plan.tile_rows + 8
+    cdef const Column* column
+    if plan.n_unpacked:
+        unpack_columns(plan.columns + first, last - first, start, count, target, step)
+    for j in range(first, last):
+        column = plan.columns[j]
+        if column.ready:
+            tiles[j - first] = <const double*>column.values + start * column.stride
+        else:
+            tiles[j - first] = target
+            target += step
+    return tiles
+
+
+cdef struct Copy:
+    Plan plan
+    double* out
+    Py_ssize_t step
+
+
+cdef int copy_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Copy* job = <Copy*>context
+    cdef Py_ssize_t start = index * PANEL_ROWS
+    unpack_columns(
+        job.plan.columns, job.plan.n_dense, start,
+        min(<Py_ssize_t>PANEL_ROWS, job.plan.n_rows - start), job.out + start, job.step,
+    )
+    return 0
+
+
+cdef int check_room(Design design, Py_ssize_t first, Py_ssize_t n_rows, Py_ssize_t count) except -1:
+    if n_rows != design.n_rows or count < 0 or first + count > design.n_columns:
+        raise ValueError("the blocks do not add up to the matrix")
+    return 0
+
+
+cdef Py_ssize_t add_dense(Design design, cnp.ndarray block, Py_ssize_t first) except -1:
+    cdef int dtype = cnp.PyArray_TYPE(block)
+    if not (block.ndim == 2 and dtype in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64)
+            and cnp.PyArray_ISBEHAVED_RO(block)):
+        raise ValueError("a dense block must be a 2-D array of native, aligned floats")
+    check_room(design, first, block.shape[0], block.shape[1])
+    cdef Py_ssize_t j, stride = block.strides[0] // cnp.PyArray_ITEMSIZE(block)
+    cdef Column* column
+    for j in range(block.shape[1]):
+        column = &design.columns[first + j]
+        column.values = cnp.PyArray_BYTES(block) + j * block.strides[1]
+        column.stride, column.single = stride, dtype == cnp.NPY_FLOAT32
+        column.ready = stride == 1 and not column.single
+    return block.shape[1]
+
+
+cdef Py_ssize_t add_sparse(
+    Design design, Py_ssize_t first, Py_ssize_t count, const Py_ssize_t* starts,
+    const int32_t* rows, const double* values, double densest,
+) except -1:
+    cdef Py_ssize_t j, k, size
+    cdef Column* column
+    cdef double* dense
+    if design.n_rows >= 2**31:
+        raise ValueError("sparse and categorical columns are limited to 2,147,483,647 rows")
+    for j in range(count):
+        column, size = &design.columns[first + j], starts[j + 1] - starts[j]
+        column.rows = rows + starts[j] if size else <const int32_t*>NO_ROWS
+        column.values = values + starts[j] if values else NULL
+        if size <= densest * design.n_rows:
+            column.stride = size  # Until `index_bands` has read it.
+            design.n_sparse += 1
+            continue
+        dense = <double*>design.allocate(design.n_rows * sizeof(double))
+        with nogil:
+            memset(dense, 0, design.n_rows * sizeof(double))
+            for k in range(size):
+                dense[column.rows[k]] = entry(column, k)
+        column.values, column.rows, column.stride, column.ready = dense, NULL, 1, True
+    return count
+
+
+cdef Py_ssize_t add_compressed(Design design, block, Py_ssize_t first) except -1:
+    cdef Py_ssize_t count = block.shape[1], size = len(block.data)
+    check_room(design, first, block.shape[0], count)
+    starts = block.indptr.astype(np.intp, copy=False)
+    rows = block.indices.astype(np.int32, copy=False)
+    design.owners += rows, block.data
+    # Beyond two thirds full, the dense copy is also the smaller one.
+    return add_sparse(
+        design, first, count, indices(starts, count + 1),
+        <int32_t*>data_of(rows, cnp.NPY_INT32, size), doubles(block.data, size), 2.0 / 3,
+    )
+
+
+cdef Py_ssize_t add_codes(Design design, block, Py_ssize_t first) except -1:
+    """Sort the rows by level, which turns every product into a sum over each level's rows."""
+    cdef Py_ssize_t i, at, count = block.n_columns, n_rows = design.n_rows
+    check_room(design, first, len(block.codes), count)
+    cdef const int32_t* codes = <int32_t*>data_of(block.codes, cnp.NPY_INT32, n_rows)
+    cdef const double* values = doubles(block.values, n_rows)
+    cdef int32_t* rows = <int32_t*>design.allocate(n_rows * sizeof(int32_t))
+    cdef double* ordered = <double*>design.allocate(n_rows * sizeof(double)) if values else NULL
+    # Code -1 is sorted like a level, before the others, so that the loops do not branch.
+    counts = np.zeros(count + 3, np.intp)
+    cdef Py_ssize_t* starts = indices(counts, count + 3) + 1
+    with nogil:
+        for i in range(n_rows):
+            if not -1 <= codes[i] < count:
+                with gil:
+                    raise ValueError(f"code {codes[i]} is out of range")
+            starts[codes[i] + 2] += 1
+        for i in range(count + 1):
+            starts[i + 1] += starts[i]
+        for i in range(n_rows):
+            at = starts[codes[i] + 1]
+            starts[codes[i] + 1] = at + 1
+            rows[at] = i
+            if values:
+                ordered[at] = values[i]
+    # The few levels that hold an eighth of the rows are read faster as dense columns.
+    return add_sparse(design, first, count, starts, rows, ordered, 1.0 / 8)
+
+
+cdef int index_bands(Design design) except -1:
+    """Cut the rows into bands that stay in cache yet hold 16 entries of a typical column."""
+    cdef Py_ssize_t j, band, low, high, middle, entries = 0
+    cdef Column* column
+    for j in range(design.n_columns):
+        entries += design.columns[j].stride if design.columns[j].rows else 0
+    cdef Py_ssize_t n_bands = max(1, min(entries // (16 * design.n_sparse), design.n_rows // 4096))
+    design.band_rows = max((design.n_rows + 8 * n_bands - 1) // (8 * n_bands) * 8, 8)
+    design.n_bands = n_bands = max((design.n_rows + design.band_rows - 1) // design.band_rows, 1)
+    cdef int32_t* bands = <int32_t*>design.allocate(design.n_sparse * (n_bands + 1) * 4)
+    with nogil:
+        for j in range(design.n_columns):
+            column = &design.columns[j]
+            if not column.rows:
+                continue
+            bands[0], bands[n_bands] = 0, column.stride
+            for band in range(1, n_bands):
+                low = bands[band - 1]
+                high = min(column.stride, low + design.band_rows)
+                while low < high:
+                    middle = (low + high) // 2
+                    if column.rows[middle] < band * design.band_rows:
+                        low = middle + 1
+                    else:
+                        high = middle
+                bands[band] = low
+            column.bands = bands
+            bands += n_bands + 1
+    return 0
+
+
+cdef void choose_shifts(Design design, const double* weights) noexcept nogil:
+    """Shift by the median of a few rows: exact for a constant, and unmoved by an outlier."""
+    cdef Py_ssize_t rows[SAMPLE]
+    cdef double sample[SAMPLE]
+    cdef Py_ssize_t i, j, k, row = 0
+    cdef double value, total = 0, passed = 0
+    cdef Column* column
+    for i in range(design.n_rows if weights else 0):
+        total += weights[i]
+    for i in range(SAMPLE):
+        if not weights:
+            row = (2 * i + 1) * design.n_rows // (2 * SAMPLE)
+        else:
+            while row < design.n_rows - 1 and passed + weights[row] <= total * (i + 0.5) / SAMPLE:
+                passed += weights[row]
+                row += 1
+        rows[i] = row
+    for j in range(1, design.n_columns):
+        column = &design.columns[j]
+        if column.rows:
+            continue
+        for i in range(SAMPLE):
+            value = value_at(column, rows[i])
+            for k in range(i):
+                sample[k], value = min(sample[k], value), max(sample[k], value)
+            sample[i] = value
+        if fabs(sample[SAMPLE // 2]) > 2 * (sample[SAMPLE - 2] - sample[1]):
+            column.shift, column.ready = sample[SAMPLE // 2], False
+            design.shifted = True

@@ -1,0 +1,39 @@
+"""The vector functions, applied to whole arrays."""
+
+cimport numpy as cnp
+
+cimport oddsmith._kernels.vecmath as vecmath
+from oddsmith._kernels.arrays cimport doubles
+from oddsmith._kernels.simd cimport LANES, load_some, store_some, vec
+
+cnp.import_array()
+
+ctypedef vec (*Function)(vec) noexcept nogil
+
+
+cdef inline cnp.ndarray apply(Function function, cnp.ndarray x):
+    cdef Py_ssize_t i = 0, count = cnp.PyArray_SIZE(x)
+    cdef double* values = doubles(x, count)
+    cdef cnp.ndarray result = cnp.PyArray_SimpleNew(x.ndim, x.shape, cnp.NPY_FLOAT64)
+    cdef double* out = doubles(result, count)
+    with nogil:
+        while i < count:
+            store_some(out + i, function(load_some(values + i, count - i)), count - i)
+            i += LANES
+    return result
+
+
+def exp(cnp.ndarray x not None):
+    return apply(vecmath.exp, x)
+
+
+def log1p(cnp.ndarray x not None):
+    return apply(vecmath.log1p, x)
+
+
+def logistic(cnp.ndarray x not None):
+    return apply(vecmath.logistic, x)
+
+
+def normal_cdf(cnp.ndarray x not None):
+    return apply(vecmath.normal_cdf, x)

@@ -1,0 +1,270 @@
+"""Weighted products between two selections of a design's columns: left' diag(w) right."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+cimport oddsmith._kernels.pool as pool
+from oddsmith._kernels.arrays cimport doubles, resized
+from oddsmith._kernels.storage cimport Column, entry, read_tile
+from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
+from oddsmith._kernels.products cimport (
+    LEFT_PANEL,
+    PANEL_ROWS,
+    Panel,
+    add_inner_products,
+    add_multiple,
+)
+from oddsmith._kernels.simd cimport prefetch
+from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
+
+cnp.import_array()
+
+cdef enum:
+    MAX_CHUNKS = 32
+    TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
+
+cdef packed struct Entry:
+    int32_t position
+    double value
+
+cdef struct Job:
+    Gram* request
+    Plan left, right
+    Py_ssize_t n_chunks, n_strips
+    double* sums  # Dense by dense, for each chunk of rows.
+    Entry* entries  # The right's sparse columns, by row.
+    Py_ssize_t* row_starts
+    const Column* dense  # The dense column now being multiplied by the sparse ones.
+    double* weighted
+
+
+cdef inline double* cell(const Gram* request, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return request.out.values + i * request.out.row_step + j * request.out.column_step
+
+
+cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Job* job = <Job*>context
+    cdef Gram* request = job.request
+    cdef Py_ssize_t chunk = index // job.n_strips, strip = index % job.n_strips
+    cdef Py_ssize_t n_left = job.left.n_dense, n_right = job.right.n_dense
+    cdef Py_ssize_t band, start, count, first, n_bands = job.right.n_bands
+    cdef Py_ssize_t diagonal = n_right - n_left if request.lower else n_right
+    cdef double* sums = job.sums + chunk * (n_left * n_right + 8)
+    cdef double* left_scratch = NULL
+    cdef double* right_scratch = open_tiles(&job.right, n_right)
+    cdef const double** left
+    cdef const double** right
+    try:
+        if not request.lower:
+            left_scratch = open_tiles(&job.left, n_left)
+        for band in range(chunk * n_bands // job.n_chunks, (chunk + 1) * n_bands // job.n_chunks):
+            start = band * request.every * PANEL_ROWS
+            count = min(<Py_ssize_t>PANEL_ROWS, job.right.n_rows - start)
+            right = read_tiles(&job.right, 0, n_right, start, count, right_scratch)
+            if request.lower:
+                left = right + diagonal
+            else:
+                left = read_tiles(&job.left, 0, n_left, start, count, left_scratch)
+            for first from strip * LEFT_PANEL <= first < n_left by job.n_strips * LEFT_PANEL:
+                add_inner_products(
+                    Panel(left + first, min(<Py_ssize_t>LEFT_PANEL, n_left - first)),
+                    Panel(right, n_right), count,
+                    request.weights + start if request.weights else NULL, 1, diagonal + first,
+                    Grid(sums + first * n_right, n_right, 1),
+                )
+            if n_left * n_right > 10000:
+                pool.check_interrupt()
+    finally:
+        free(left_scratch)
+        free(right_scratch)
+    return 0
+
+
+cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
+    cdef Gram* request = job.request
+    cdef Py_ssize_t i, j, chunk, width, n_left = job.left.n_dense, n_right = job.right.n_dense
+    cdef Py_ssize_t n_rows = job.right.n_rows // request.every, size = n_left * n_right + 8
+    cdef double tasks = <double>n_rows * (n_left + 8) * n_right / (1 + request.lower) / TASK_WORK
+    job.left.tile_rows = job.right.tile_rows = PANEL_ROWS
+    job.right.n_bands = (job.right.n_rows - 1) // (PANEL_ROWS * request.every) + 1
+    # Chunks of rows fix the order of the sums. Strips of columns only share out the work.
+    job.n_chunks = job.n_strips = 1
+    while 2 * job.n_chunks <= min(tasks, MAX_CHUNKS, n_rows // (32 * n_left), job.right.n_bands):
+        job.n_chunks *= 2
+    if tasks >= 2 and job.n_chunks < n_threads:
+        job.n_strips = min(
+            (n_threads - 1) // job.n_chunks + 1, (n_left - 1) // LEFT_PANEL + 1
+        )
+    job.sums = <double*>calloc(job.n_chunks * size, sizeof(double))
+    if not job.sums:
+        with gil:
+            raise MemoryError(f"cannot allocate {job.n_chunks * size * 8:,} bytes")
+    pool.run(dense_chunk, job, job.n_chunks * job.n_strips, n_threads)
+    for i in range(n_left):
+        width = n_right - n_left + i + 1 if request.lower else n_right
+        for chunk in range(1, job.n_chunks):
+            add_multiple(job.sums + i * n_right, 1, job.sums + chunk * size + i * n_right, width)
+        for j in range(width):
+            cell(request, job.left.position[i], job.right.position[j])[0] = (
+                job.sums[i * n_right + j]
+            )
+    return 0
+
+
+cdef int transpose_band(void* context, Py_ssize_t band, int slot) except -1 nogil:
+    cdef Job* job = <Job*>context
+    cdef Plan* plan = &job.right
+    cdef Py_ssize_t start = band * plan.band_rows, stop = min(start + plan.band_rows, plan.n_rows)
+    cdef Py_ssize_t i, j, k, count, passed = 0
+    cdef Py_ssize_t* ends = job.row_starts + 1
+    cdef Column column
+    memset(ends + start, 0, (stop - start) * sizeof(Py_ssize_t))
+    for j in range(plan.n_dense, plan.count):
+        column = plan.columns[j][0]
+        passed += column.bands[band]
+        for k in range(column.bands[band], column.bands[band + 1]):
+            ends[column.rows[k]] += 1
+    for i in range(start, stop):
+        count, ends[i] = ends[i], passed
+        passed += count
+    for j in range(plan.n_dense, plan.count):
+        column = plan.columns[j][0]
+        for k in range(column.bands[band], column.bands[band + 1]):
+            i = column.rows[k]
+            job.entries[ends[i]] = Entry(plan.position[j], entry(&column, k))
+            ends[i] += 1
+    return 0
+
+
+cdef int sparse_row(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    """Fill one row of the result: the sum of the data rows in which its column has an entry."""
+    cdef Job* job = <Job*>context
+    cdef Gram* request = job.request
+    cdef Column column = job.left.columns[job.left.n_dense + index][0]
+    cdef Py_ssize_t i, j, k, position = job.left.position[job.left.n_dense + index]
+    cdef Py_ssize_t last = job.right.count, count = column.bands[job.left.n_bands]
+    cdef Py_ssize_t step = request.out.column_step
+    cdef const Py_ssize_t* ends = job.row_starts + 1
+    cdef double* out = cell(request, position, 0)
+    cdef double factor
+    if request.lower:
+        last += position - job.left.count
+    for j in range(job.right.n_dense, job.right.count):
+        if job.right.position[j] <= last:
+            out[job.right.position[j] * step] = 0
+    for k in range(count):
+        prefetch(ends + column.rows[min(k + 16, count - 1)])
+        prefetch(job.entries + ends[column.rows[min(k + 8, count - 1)] - 1])
+        if request.weights:
+            prefetch(request.weights + column.rows[min(k + 8, count - 1)])
+        i = column.rows[k]
+        factor = entry(&column, k) * (request.weights[i] if request.weights else 1)
+        for j in range(ends[i - 1], ends[i]):
+            if job.entries[j].position > last:
+                break
+            out[job.entries[j].position * step] += factor * job.entries[j].value
+    return 0
+
+
+cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
+    cdef Py_ssize_t j, count = 0
+    for j in range(job.right.n_dense, job.right.count):
+        count += job.right.columns[j].bands[job.right.n_bands]
+    if count < 20000:
+        n_threads = 1
+    job.entries = <Entry*>resized(NULL, count * sizeof(Entry))
+    job.row_starts = <Py_ssize_t*>resized(NULL, (job.right.n_rows + 1) * sizeof(Py_ssize_t))
+    job.row_starts[0] = 0
+    pool.run(transpose_band, job, job.right.n_bands, n_threads)
+    return pool.run(sparse_row, job, job.left.count - job.left.n_dense, n_threads)
+
+
+cdef void weigh_dense(
+    void* context, Py_ssize_t start, Py_ssize_t stop, double* summary
+) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef double* out = job.weighted + start
+    cdef const double* values = read_tile(job.dense, start, stop - start, out)
+    cdef const double* weights = job.request.weights
+    cdef Py_ssize_t i
+    for i in range(stop - start):
+        out[i] = values[i] * (weights[start + i] if weights else 1)
+
+
+cdef int dense_by_sparse(Design design, Job* job, bint dense_on_left) except -1 nogil:
+    """Sweep one side's sparse columns once for each dense column of the other."""
+    cdef Gram* request = job.request
+    cdef Plan* dense = &job.left if dense_on_left else &job.right
+    cdef Plan* sparse = &job.right if dense_on_left else &job.left
+    cdef const Py_ssize_t* all_ids = request.right.ids if dense_on_left else request.left.ids
+    cdef Py_ssize_t d, s, i, count = sparse.count - sparse.n_dense
+    cdef Py_ssize_t diagonal = job.right.count - (job.left.count if request.lower else 0)
+    if not (count and dense.n_dense):
+        return 0
+    job.weighted = <double*>resized(job.weighted, (design.n_rows + 2 * count) * 8)
+    cdef Py_ssize_t* ids = <Py_ssize_t*>(job.weighted + design.n_rows + count)
+    cdef const Py_ssize_t* position = sparse.position + sparse.n_dense
+    cdef Sweep column = new_sweep(Selection(ids, 0), 1, job.weighted)
+    column.visit, column.context, column.products = weigh_dense, job, job.weighted + design.n_rows
+    for d in range(dense.n_dense):
+        # Positions rise, so the wanted sparse columns are the first or the last few.
+        column.columns.count = 0
+        for s in range(count):
+            if (position[s] - dense.position[d]) * (1 if dense_on_left else -1) <= diagonal:
+                ids[column.columns.count] = all_ids[position[s]]
+                column.columns.count += 1
+        if not column.columns.count:
+            continue
+        job.dense = dense.columns[d]
+        sweep(design, &column)
+        for s in range(column.columns.count):
+            if dense_on_left:
+                cell(request, dense.position[d], position[s])[0] = column.products[s]
+            else:
+                i = position[count - column.columns.count + s]
+                cell(request, i, dense.position[d])[0] = column.products[s]
+    return 0
+
+
+cdef int gram(Design design, Gram* request) except -1 nogil:
+    cdef Job job
+    memset(&job, 0, sizeof(Job))
+    job.request = request
+    try:
+        design.plan(request.left, request.every, &job.left)
+        design.plan(request.right, request.every, &job.right)
+        if job.left.n_dense < job.left.count and job.right.n_dense < job.right.count:
+            sparse_by_sparse(&job, design.n_threads)
+        dense_by_sparse(design, &job, True)
+        dense_by_sparse(design, &job, False)
+        if job.left.n_dense and job.right.n_dense:
+            dense_by_dense(&job, design.n_threads)
+    finally:
+        free(job.left.columns)
+        free(job.right.columns)
+        free(job.sums)
+        free(job.entries)
+        free(job.row_starts)
+        free(job.weighted)
+    return 0
+
+
+def weighted_gram(Design design not None, cnp.ndarray weights, columns=None):
+    """Return the symmetric matrix X' diag(weights) X; None stands for unit weights."""
+    cdef Selection selection = selection_of(design, columns)
+    cdef Py_ssize_t i, j, size = selection.count
+    result = np.empty((size, size))
+    cdef double* out = doubles(result, size * size)
+    cdef Gram request = Gram(
+        selection, selection, True, doubles(weights, design.n_rows), 1, Grid(out, size, 1)
+    )
+    with nogil:
+        gram(design, &request)
+        for i in range(size):
+            for j in range(i):
+                out[j * size + i] = out[i * size + j]
+    return result

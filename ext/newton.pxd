@@ -1,0 +1,40 @@
+from oddsmith._kernels.cholesky cimport Cholesky
+from oddsmith._kernels.likelihood cimport Likelihood
+
+cpdef enum Status:
+    CONVERGED
+    NOT_FINITE  # The loss or its gradient is not finite at the start.
+    SINGULAR  # A pivot of the Hessian fell below the tolerance.
+    DIVERGING  # The loss has stopped falling, yet the linear predictors keep moving.
+    STALLED
+
+cdef enum:
+    MEMORY = 12
+
+
+cdef class Newton:
+    cdef readonly Likelihood likelihood
+    cdef readonly double value, start_value
+    cdef readonly int iterations, hessians
+    cdef public double pivot_tolerance
+    cdef public bint watch_divergence
+    cdef Cholesky factor
+    cdef Py_ssize_t size
+    cdef const char* frozen
+    cdef Py_ssize_t* coordinates
+    cdef double* coef
+    cdef double* start
+    cdef double* gradient
+    cdef double* direction
+    cdef double* trial
+    cdef double* trial_gradient
+    cdef double* diagonal
+    cdef double* column_scale
+    cdef double* steps  # The last MEMORY steps, and how each changed the gradient.
+    cdef double* changes
+    cdef double[MEMORY] bends
+    cdef int n_pairs
+    cdef double scaling, drift, hessian_cost
+    cdef tuple owners
+
+    cdef int solve(self, Py_ssize_t every, bint want_hessian) except -1 nogil

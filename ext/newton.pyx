@@ -1,0 +1,295 @@
+"""IRLS: Newton's method with step control, spending as few Hessians as it can.
+
+Between Hessians, BFGS updates correct the last one with exact gradients. A large problem starts
+from a fit to a sample of its rows and borrows that fit's Hessian. One exact Hessian at the end
+certifies the optimum and gives the covariance.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, fabs, isfinite, log, sqrt
+from libc.string cimport memcpy
+
+cimport oddsmith._kernels.pool as pool
+from oddsmith._kernels.arrays cimport data_of, doubles
+from oddsmith._kernels.products cimport add_multiple, dot, sum_of
+
+cnp.import_array()
+
+cdef int MAX_ITERATIONS = 400
+cdef double MAX_MOVE = 12  # A longer step can land where the curvature has vanished.
+# A last step is taken unchecked. An exact Hessian squares its error; a borrowed one does not.
+cdef double EXACT_TOLERANCE = 1e-7
+cdef double BORROWED_TOLERANCE = 1e-8
+cdef double TRUSTED_DRIFT = 6
+
+
+@cython.final
+cdef class Newton:
+    """Minimises a likelihood, updating `coef` in place. `frozen` coordinates keep their values."""
+
+    def __init__(self, Likelihood likelihood not None, cnp.ndarray coef not None, frozen=None):
+        cdef Py_ssize_t i, size = likelihood.design.n_columns * likelihood.loss.n_outputs
+        cdef cnp.npy_intp length = (8 + 2 * MEMORY) * size
+        work = cnp.PyArray_SimpleNew(1, &length, cnp.NPY_FLOAT64)
+        self.owners = coef, frozen, work
+        self.likelihood, self.size = likelihood, size
+        self.pivot_tolerance, self.watch_divergence = 1e-7, True
+        self.coef = doubles(coef, size)
+        self.frozen = <char*>data_of(frozen, cnp.NPY_BOOL, size)
+        self.gradient = doubles(work, length)
+        self.direction, self.trial = self.gradient + size, self.gradient + 2 * size
+        self.trial_gradient, self.diagonal = self.gradient + 3 * size, self.gradient + 4 * size
+        self.column_scale = self.gradient + 5 * size
+        self.coordinates = <Py_ssize_t*>(self.gradient + 6 * size)
+        self.start, self.steps = self.gradient + 7 * size, self.gradient + 8 * size
+        self.changes = self.steps + MEMORY * size
+        for i in range(size):
+            self.coordinates[i] = i
+        self.factor = Cholesky(likelihood.design.n_threads)
+        self.factor.reserve(size)
+        self.hessian_cost = likelihood.passes_per_hessian(likelihood.design.everything, size)
+
+    def minimise(self, Py_ssize_t every=1, bint want_hessian=True):
+        """Run, starting from each `every`-th band of rows, and return the Status."""
+        cdef int status
+        with nogil:
+            status = self.solve(every, want_hessian)
+        return status
+
+    cdef int solve(self, Py_ssize_t every, bint want_hessian) except -1 nogil:
+        cdef int status
+        cdef bint plain = self.likelihood.exact_hessian
+        self.factor.size = self.n_pairs = self.iterations = self.hessians = 0
+        if every > 1 and plain and not self.likelihood.design.n_sparse:
+            start_from_sample(self, every)
+        status = iterate(self, want_hessian and plain and self.likelihood.loss.canonical)
+        if status != CONVERGED or not want_hessian or plain and self.likelihood.loss.canonical:
+            return status
+        # Standard errors come from the expected information, as in R.
+        self.likelihood.expected = True
+        evaluate(self, self.coef, self.gradient)
+        self.likelihood.expected = not plain
+        return CONVERGED if refresh(self) else SINGULAR
+
+    def covariance_root(self):
+        """Return W, with W W' the inverse Hessian, and the largest variance inflation factor."""
+        cdef cnp.npy_intp[2] shape = [self.size, self.size]
+        root = cnp.PyArray_SimpleNew(2, shape, cnp.NPY_FLOAT64)
+        cdef double* out = doubles(root, self.size * self.size)
+        cdef double inflation = 0
+        cdef Py_ssize_t i
+        with nogil:
+            self.factor.inverse_root(out)
+            for i in range(self.factor.size):
+                inflation = max(inflation, self.diagonal[i] * dot(out, out, self.size))
+                out += self.size
+        return root, inflation
+
+
+cdef int evaluate(Newton self, const double* coef, double* gradient) except -1 nogil:
+    """Return whether the loss and its gradient are finite at `coef`."""
+    pool.check_interrupt()
+    self.likelihood.evaluate(self.likelihood.design.everything, coef, gradient)
+    return isfinite(self.likelihood.value + sum_of(gradient, self.size))
+
+
+cdef int refresh(Newton self) except -1 nogil:
+    """Factor the Hessian at the last evaluation, and return whether it has full rank."""
+    cdef Py_ssize_t i, n_rows = self.likelihood.loss.n_rows
+    cdef Py_ssize_t n_outputs = self.likelihood.loss.n_outputs
+    cdef double* values = self.factor.values
+    cdef double curvature, shift
+    self.likelihood.hessian(
+        self.likelihood.rows, self.coordinates, 0, self.size, values, self.factor.step
+    )
+    for i in range(self.size):
+        self.diagonal[i] = values[i * self.factor.step + i]
+        if self.frozen and self.frozen[i]:
+            values[i * self.factor.step + i] = -1
+    if self.hessians == 0:
+        curvature = sum_of(self.likelihood.rows.curvature, n_rows * n_outputs) / n_outputs
+        for i in range(self.size):
+            self.column_scale[i] = sqrt(self.diagonal[i] / curvature)
+            shift = self.likelihood.design.columns[i % self.likelihood.design.n_columns].shift
+            if self.column_scale[i] < 2e-15 * fabs(shift):  # A constant, but for rounding.
+                values[i * self.factor.step + i] = 0
+    self.factor.size = 0
+    self.factor.extend(self.size, self.pivot_tolerance, False)
+    self.hessians += 1
+    self.scaling, self.drift = 1, 0
+    # Firth's information is not its Hessian, so there the corrections stay useful.
+    if self.likelihood.exact_hessian:
+        self.n_pairs = 0
+    return isfinite(sum_of(self.diagonal, self.size)) and (
+        self.factor.smallest_pivot > self.pivot_tolerance
+    )
+
+
+cdef double find_direction(Newton self) noexcept nogil:
+    """The two-loop recursion of L-BFGS around the factor. Returns the squared decrement."""
+    cdef double[MEMORY] weights
+    cdef double* direction = self.direction
+    cdef Py_ssize_t i, size = self.size
+    cdef int pair, slot, oldest = max(self.n_pairs - MEMORY, 0)
+    for i in range(size):
+        direction[i] = -self.gradient[i]
+    for pair in range(self.n_pairs - 1, oldest - 1, -1):
+        slot = pair % MEMORY
+        weights[slot] = dot(self.steps + slot * size, direction, size) / self.bends[slot]
+        add_multiple(direction, -weights[slot], self.changes + slot * size, size)
+    self.factor.solve(direction)
+    for i in range(size):
+        direction[i] *= self.scaling
+    for pair in range(oldest, self.n_pairs):
+        slot = pair % MEMORY
+        weights[slot] -= dot(self.changes + slot * size, direction, size) / self.bends[slot]
+        add_multiple(direction, weights[slot], self.steps + slot * size, size)
+    return max(-dot(self.gradient, direction, size), 0)
+
+
+cdef void accept_trial(Newton self) noexcept nogil:
+    cdef Py_ssize_t i, size = self.size
+    cdef int slot = self.n_pairs % MEMORY
+    cdef double* step = self.direction
+    cdef double* change = self.gradient
+    for i in range(size):
+        step[i] = self.trial[i] - self.coef[i]
+        change[i] = self.trial_gradient[i] - self.gradient[i]
+    cdef double bend = dot(step, change, size)
+    if bend > 0 and not self.likelihood.loss.quadratic:
+        memcpy(self.steps + slot * size, step, size * sizeof(double))
+        memcpy(self.changes + slot * size, change, size * sizeof(double))
+        self.bends[slot] = bend
+        self.n_pairs += 1
+        memcpy(step, change, size * sizeof(double))
+        self.factor.solve(step)
+        self.scaling = bend / dot(step, change, size)
+    memcpy(self.coef, self.trial, size * sizeof(double))
+    memcpy(self.gradient, self.trial_gradient, size * sizeof(double))
+    self.value = self.likelihood.value
+
+
+cdef double take_step(Newton self, double decrement) except -1 nogil:
+    """Search along the direction. Returns the fraction of it that was taken, or 0."""
+    cdef double slope, move, fraction = 1, full_move = 0
+    cdef Py_ssize_t i
+    cdef int attempt
+    cdef bint finite
+    for attempt in range(60):
+        for i in range(self.size):
+            self.trial[i] = self.coef[i] + fraction * self.direction[i]
+        finite = evaluate(self, self.trial, self.trial_gradient)
+        if attempt == 0 and not self.likelihood.loss.quadratic:
+            full_move = self.likelihood.move
+        move = fraction * full_move
+        slope = dot(self.trial_gradient, self.direction, self.size)
+        # Near the optimum the fall in value is lost in rounding, but the slope still shows it.
+        if finite and move <= MAX_MOVE and (
+            self.likelihood.value <= self.value - 1e-4 * fraction * decrement
+            or move < 0.01 and slope <= 0.8 * decrement
+        ):
+            accept_trial(self)
+            self.likelihood.move = move
+            self.drift += move
+            return fraction
+        if move > MAX_MOVE and isfinite(move):
+            fraction *= 0.5 * MAX_MOVE / move
+        elif finite and slope > 0:
+            fraction *= min(max(decrement / (decrement + slope), 0.1), 0.5)
+        else:
+            fraction *= 0.25
+    return 0
+
+
+cdef double relative_step(Newton self, double response_scale) noexcept nogil:
+    """The largest entry of the direction, on the standardised scale."""
+    cdef double result = 0
+    cdef Py_ssize_t i
+    for i in range(self.size):
+        if self.direction[i] != 0:
+            result = max(result, fabs(self.direction[i]) * self.column_scale[i] / (
+                response_scale + fabs(self.coef[i]) * self.column_scale[i]
+            ))
+    return result
+
+
+cdef bint worth_refreshing(
+    Newton self, int stale_steps, double contraction, double remaining
+) noexcept nogil:
+    """Whether a new Hessian costs less than the passes needed to shrink by `remaining`."""
+    if not self.likelihood.exact_hessian:
+        return True
+    if stale_steps < min(self.hessian_cost, 8):
+        return False
+    return self.drift > 2 * TRUSTED_DRIFT or contraction >= 1 or (
+        log(remaining) / -log(contraction) > self.hessian_cost + 3
+    )
+
+
+cdef int iterate(Newton self, bint certify) except -1 nogil:
+    cdef bint quadratic = self.likelihood.loss.quadratic, sampling = self.likelihood.every > 1
+    cdef bint exact = self.likelihood.exact_hessian, fresh = False, stale = self.factor.size == 0
+    cdef double unit = self.likelihood.loss.total_weight / self.likelihood.loss.n_rows
+    cdef double decrement, step, fraction, tolerance, response_scale = 1
+    cdef double move_per_norm = 0, earlier = INFINITY, previous = INFINITY
+    cdef int stale_steps = 0
+    cdef bint finite = evaluate(self, self.coef, self.gradient)
+    self.value = self.start_value = self.likelihood.value
+    if not finite:
+        return NOT_FINITE
+    if quadratic:
+        response_scale = sqrt(2 * self.value / self.likelihood.loss.total_weight)
+    while self.iterations < MAX_ITERATIONS:
+        if stale:
+            if not refresh(self):
+                return SINGULAR
+            fresh, stale, stale_steps = True, False, 0
+        decrement = find_direction(self)
+        if sampling and decrement < 0.05 * self.size * unit:
+            return CONVERGED
+        step = max(relative_step(self, response_scale), move_per_norm * sqrt(decrement))
+        tolerance = EXACT_TOLERANCE if exact and (fresh or certify) else BORROWED_TOLERANCE
+        if step <= tolerance:
+            if fresh or not certify and self.drift <= TRUSTED_DRIFT:
+                add_multiple(self.coef, 1, self.direction, self.size)
+                self.value = self.value - decrement / 2
+                return CONVERGED
+            stale = True
+            continue
+        if not fresh and worth_refreshing(
+            self, stale_steps,
+            sqrt(sqrt(decrement / earlier) if stale_steps > 1 else decrement / previous),
+            sqrt(decrement / (0.05 * self.size * unit)) if sampling else step / tolerance,
+        ):
+            stale = True
+            continue
+        fraction = take_step(self, decrement)
+        self.iterations += 1
+        if fraction == 0:
+            if fresh and self.n_pairs == 0:
+                return STALLED
+            evaluate(self, self.coef, self.gradient)
+            stale, self.n_pairs = True, 0
+            continue
+        if (self.watch_divergence and exact and decrement < 1e-7 * unit
+                and self.likelihood.move > 0.02):
+            return DIVERGING
+        move_per_norm = self.likelihood.move / (fraction * sqrt(decrement))
+        earlier, previous = previous, decrement
+        fresh, stale_steps = quadratic, stale_steps + 1
+    return STALLED
+
+
+cdef int start_from_sample(Newton self, Py_ssize_t every) except -1 nogil:
+    """Leave `coef` at a rough fit to the sample, with its Hessian, or unchanged if that fails."""
+    memcpy(self.start, self.coef, self.size * sizeof(double))
+    self.likelihood.every = every
+    cdef bint fitted = iterate(self, False) == CONVERGED and refresh(self)
+    self.likelihood.every = 1
+    if fitted:
+        self.factor.scale(every)
+    else:
+        memcpy(self.coef, self.start, self.size * sizeof(double))
+        self.factor.size = self.hessians = self.iterations = 0
+    return 0

@@ -1,0 +1,279 @@
+"""One pass over a design: multiply, transform and correlate each tile while it is in cache."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+cimport oddsmith._kernels.pool as pool
+from oddsmith._kernels.arrays cimport doubles, resized
+from oddsmith._kernels.storage cimport MAX_TILE, Column, entry, sparse_add, sparse_dot
+from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
+from oddsmith._kernels.products cimport (
+    Grid,
+    Panel,
+    add_combinations,
+    add_inner_products,
+    add_multiple,
+    dot,
+)
+from oddsmith._kernels.rowmajor cimport RowBlock, add_row_products, padded_index, padded_width
+from oddsmith._kernels.simd cimport LANES
+
+cnp.import_array()
+
+cdef enum:
+    MAX_CHUNKS = 64
+    TASK_WORK = 60000  # Values that make a task worth handing to another thread.
+    VISIT_WORK = 20  # What a visit costs per row, in the same unit.
+    STRIP = 120  # Dense columns per task when a wide matrix is split by columns.
+    ROW_TILE = 8192  # Values of a row-major block per tile.
+
+# Chunks of rows depend on the problem alone and are summed in order, so threads change nothing.
+cdef struct Job:
+    Sweep* request
+    Plan plan
+    RowBlock block  # The last `block.width` dense columns, if they can be read by rows.
+    Py_ssize_t n_tiled, n_chunks, n_strips, strip
+    Py_ssize_t width, chunk_size  # `width`: of the coefficients and products of an output.
+    double* coef
+    double* results  # For each chunk: the summary, the products, the squares.
+
+
+cdef Sweep new_sweep(Selection columns, Py_ssize_t n_outputs, double* values) noexcept nogil:
+    return Sweep(columns, n_outputs, 1, values, NULL, NULL, NULL, NULL, NULL, 0, 0)
+
+
+cdef void sweep_tile(
+    Job* job, Py_ssize_t first, Py_ssize_t last, Py_ssize_t start, Py_ssize_t count,
+    double* scratch, double* results,
+) noexcept nogil:
+    cdef Sweep* request = job.request
+    cdef Py_ssize_t i, j, k, n_rows = job.plan.n_rows
+    cdef double* values = request.values + start
+    cdef double* products = results + 2
+    cdef const double* outputs[12]
+    cdef double weighted[MAX_TILE]
+    cdef Panel tiles = Panel(read_tiles(&job.plan, first, last, start, count, scratch), last - first)
+    if request.coef:
+        add_combinations(tiles, count, Grid(job.coef, job.width, 1), request.n_outputs, values, n_rows)
+        if job.block.width:
+            add_row_products(job.block, start, count, job.coef + job.plan.count, values, False)
+    if request.visit:
+        request.visit(request.context, start, start + count, results)
+    if not request.products:
+        return
+    if job.block.width:
+        add_row_products(job.block, start, count, values, products + job.plan.count, True)
+    for k from 0 <= k < request.n_outputs by 12:
+        for i in range(min(<Py_ssize_t>12, request.n_outputs - k)):
+            outputs[i] = values + (k + i) * n_rows
+        add_inner_products(
+            Panel(&outputs[0], min(<Py_ssize_t>12, request.n_outputs - k)), tiles, count, NULL, 1,
+            tiles.count, Grid(products + k * job.width + first, job.width, 1),
+        )
+    for j in range(tiles.count if request.squares else 0):
+        for i in range(count):
+            weighted[i] = values[i] * tiles.vectors[j][i]
+        products[job.width + first + j] += dot(weighted, tiles.vectors[j], count)
+
+
+cdef void multiply_sparse(Job* job, Py_ssize_t band) noexcept nogil:
+    cdef const Column* column
+    cdef Py_ssize_t j, k
+    cdef double factor
+    for k in range(job.request.n_outputs):
+        for j in range(job.plan.n_dense, job.plan.count):
+            column, factor = job.plan.columns[j], job.coef[k * job.width + j]
+            if factor != 0:
+                sparse_add(
+                    column, column.bands[band], column.bands[band + 1], factor, NULL,
+                    job.request.values + k * job.plan.n_rows,
+                )
+
+
+cdef void correlate_sparse(
+    Job* job, Py_ssize_t first, Py_ssize_t last, Py_ssize_t band, double* products
+) noexcept nogil:
+    cdef const Column* column
+    cdef const double* values
+    cdef Py_ssize_t i, j, k
+    cdef double square
+    for j in range(first, last):
+        column = job.plan.columns[j]
+        for k in range(job.request.n_outputs):
+            values = job.request.values + k * job.plan.n_rows
+            products[k * job.width + j] += sparse_dot(
+                column, column.bands[band], column.bands[band + 1], values, NULL
+            )
+        if job.request.squares:
+            square = 0
+            for i in range(column.bands[band], column.bands[band + 1]):
+                square += entry(column, i) * entry(column, i) * values[column.rows[i]]
+            products[job.width + j] += square
+
+
+cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Job* job = <Job*>context
+    cdef Plan* plan = &job.plan
+    cdef Py_ssize_t chunk = index // job.n_strips, first = index % job.n_strips * job.strip
+    cdef Py_ssize_t last = min(first + job.strip, plan.count)
+    cdef Py_ssize_t first_tiled = min(first, job.n_tiled), last_tiled = min(last, job.n_tiled)
+    cdef Py_ssize_t band, start, stop, tile, k
+    cdef double* results = job.results + chunk * job.chunk_size
+    cdef double* scratch = open_tiles(plan, last_tiled - first_tiled)
+    for band in range(chunk * plan.n_bands // job.n_chunks,
+                      (chunk + 1) * plan.n_bands // job.n_chunks):
+        start = band * plan.every * plan.band_rows
+        stop = min(start + plan.band_rows, plan.n_rows)
+        if job.request.coef:
+            for k in range(job.request.n_outputs):
+                memset(job.request.values + k * plan.n_rows + start, 0, (stop - start) * 8)
+            multiply_sparse(job, band)
+        for tile from start <= tile < stop by plan.tile_rows:
+            sweep_tile(
+                job, first_tiled, last_tiled, tile, min(plan.tile_rows, stop - tile), scratch,
+                results,
+            )
+        if job.request.products:
+            correlate_sparse(job, max(first, plan.n_dense), last, band, results + 2)
+    free(scratch)
+    return 0
+
+
+cdef RowBlock find_row_block(const Plan* plan) noexcept nogil:
+    cdef RowBlock block = RowBlock(NULL, 0, 0, NULL, False)
+    cdef const Column* column
+    cdef Py_ssize_t j
+    for j in range(plan.n_dense - 1, -1, -1):
+        column = plan.columns[j]
+        if column.ready or column.stride == 1 or block.width and not (
+            column.stride == block.stride and column.single == block.single
+            and <const char*>column.values + (4 if column.single else 8) == block.values
+        ):
+            break
+        block = RowBlock(column.values, column.stride, block.width + 1, NULL, column.single)
+    if block.width < LANES:
+        block.width = 0
+    return block
+
+
+cdef void divide(Job* job) noexcept nogil:
+    cdef Sweep* request = job.request
+    cdef Plan* plan = &job.plan
+    cdef double work = plan.entries * (2 + request.n_outputs) / 3
+    if request.visit:
+        work += <double>VISIT_WORK * request.n_outputs * plan.n_rows / plan.every
+    job.block.width, job.n_strips, job.strip = 0, 1, plan.count
+    if not (request.coef or request.visit) and plan.count > 4 * STRIP and work > 2 * TASK_WORK:
+        job.strip = STRIP if plan.n_unpacked else max(<Py_ssize_t>STRIP, plan.count // MAX_CHUNKS)
+        job.n_strips = (plan.count + job.strip - 1) // job.strip
+        if not plan.n_unpacked and plan.count == plan.n_dense and plan.every == 1:
+            plan.band_rows = plan.tile_rows = MAX_TILE
+            plan.n_bands = (plan.n_rows + MAX_TILE - 1) // MAX_TILE
+    elif request.n_outputs == 1 and not request.squares:
+        job.block = find_row_block(plan)
+    if job.block.width:
+        plan.n_unpacked -= job.block.width
+        plan.tile_rows = min(plan.tile_rows, max(ROW_TILE // job.block.width // 16 * 16, 16))
+    job.n_tiled = plan.n_dense - job.block.width
+    job.n_chunks = max(
+        min(<Py_ssize_t>min(work / TASK_WORK, MAX_CHUNKS) // job.n_strips, plan.n_bands), 1
+    )
+    if job.n_chunks > 1:
+        job.n_chunks -= job.n_chunks % 2
+    job.width = plan.count + padded_width(job.block.width)
+    job.chunk_size = 2
+    if request.products:
+        job.chunk_size += (request.n_outputs + (request.squares != NULL)) * job.width
+    job.chunk_size = (job.chunk_size + 15) // 8 * 8  # No two chunks share a cache line.
+
+
+cdef inline Py_ssize_t place(const Job* job, Py_ssize_t j) noexcept nogil:
+    """Where the plan's column j stands among the coefficients and products."""
+    if job.n_tiled <= j < job.plan.n_dense:
+        return job.plan.count + padded_index(j - job.n_tiled, job.block.width)
+    return j
+
+
+cdef void collect(Job* job) noexcept nogil:
+    cdef Sweep* request = job.request
+    cdef Py_ssize_t chunk, j, k
+    cdef double* products = job.results + 2
+    request.peak = job.results[1]
+    for chunk in range(1, job.n_chunks):
+        request.peak = max(request.peak, job.results[chunk * job.chunk_size + 1])
+        add_multiple(job.results, 1, job.results + chunk * job.chunk_size, job.chunk_size)
+    request.total = job.results[0]
+    for k in range(request.n_outputs if request.products else 0):
+        for j in range(job.plan.count):
+            request.products[k * job.plan.count + job.plan.position[j]] = (
+                products[k * job.width + place(job, j)]
+            )
+    for j in range(job.plan.count if request.squares else 0):
+        request.squares[job.plan.position[j]] = products[job.width + j]
+
+
+cdef int sweep(Design design, Sweep* request) except -1 nogil:
+    cdef Job job
+    cdef Py_ssize_t j, k, size
+    cdef double* shift
+    job.request, job.results = request, NULL
+    design.plan(request.columns, request.every, &job.plan)
+    try:
+        divide(&job)
+        size = job.n_chunks * job.chunk_size
+        size += job.width * (1 + request.n_outputs) if request.coef or job.block.width else 0
+        job.results = <double*>memset(resized(NULL, size * 8), 0, size * 8)
+        shift = job.results + job.n_chunks * job.chunk_size
+        job.coef, job.block.shift = shift + job.width, shift + job.plan.count
+        for j in range(job.n_tiled, job.plan.n_dense):
+            shift[place(&job, j)] = job.plan.columns[j].shift
+        for k in range(request.n_outputs if request.coef else 0):
+            for j in range(job.plan.count):
+                job.coef[k * job.width + place(&job, j)] = (
+                    request.coef[k * job.plan.count + job.plan.position[j]]
+                )
+        pool.run(sweep_chunk, &job, job.n_chunks * job.n_strips, design.n_threads)
+        collect(&job)
+    finally:
+        free(job.plan.columns)
+        free(job.results)
+    return 0
+
+
+def multiply(Design design not None, cnp.ndarray coef not None, columns=None):
+    """Return coef X': a row of linear predictors for each row of `coef`."""
+    cdef Selection selection = selection_of(design, columns)
+    cdef Py_ssize_t n_outputs = len(coef)
+    result = np.empty((n_outputs, design.n_rows))
+    cdef Sweep request = new_sweep(selection, n_outputs, doubles(result, result.size))
+    request.coef = doubles(coef, n_outputs * selection.count)
+    with nogil:
+        sweep(design, &request)
+    return result
+
+
+def correlate(Design design not None, cnp.ndarray values not None, columns=None):
+    """Return values X: each column's product with each row of `values`."""
+    cdef Selection selection = selection_of(design, columns)
+    cdef Py_ssize_t n_outputs = len(values)
+    result = np.empty((n_outputs, selection.count))
+    cdef Sweep request = new_sweep(selection, n_outputs, doubles(values, n_outputs * design.n_rows))
+    request.products = doubles(result, result.size)
+    with nogil:
+        sweep(design, &request)
+    return result
+
+
+def moments(Design design not None, cnp.ndarray weights not None, columns=None):
+    """Return each column's weighted sum and weighted sum of squares."""
+    cdef Selection selection = selection_of(design, columns)
+    result = np.empty((2, selection.count))
+    cdef Sweep request = new_sweep(selection, 1, doubles(weights, design.n_rows))
+    request.products = doubles(result, result.size)
+    request.squares = request.products + selection.count
+    with nogil:
+        sweep(design, &request)
+    return result

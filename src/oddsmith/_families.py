@@ -1,0 +1,211 @@
+"""The response distributions and their links. Linear predictors have a row for each output."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from oddsmith._kernels import elementwise
+from oddsmith._kernels import loss as losses
+from oddsmith._matrix import Floats
+
+if TYPE_CHECKING:
+    from oddsmith._input import Problem
+
+
+class Target(NamedTuple):
+    """A loss, and the intercepts from which to minimise it.
+
+    `level` was taken from the response and belongs to the intercept. `informative` is the share
+    of the rows that a balanced response would need to carry as much information.
+    """
+
+    loss: losses.Loss
+    start: Floats | float
+    level: float = 0.0
+    informative: float = 1.0
+
+
+def total_weights(problem: Problem) -> Floats | None:
+    """Each row's weight in the likelihood: its count times its trials."""
+    weights, trials = problem.weights, problem.trials
+    if weights is None or trials is None:
+        return trials if weights is None else weights
+    return weights * trials
+
+
+def _sum(values: Floats, weights: Floats | None) -> float:
+    return float(np.add.reduce(values if weights is None else values * weights))
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution with one link. The losses are half the deviance, up to a constant."""
+
+    name: str
+    link: str
+
+    def target(self, problem: Problem, baseline: bool = True) -> Target:
+        """`baseline=False` gives every class of a multinomial its own coefficients."""
+        raise NotImplementedError
+
+    def mean(self, eta: Floats) -> Floats:
+        """The inverse link."""
+        raise NotImplementedError
+
+    def mean_of_one(self, eta: Any) -> Any:
+        """`mean` for a single row, as a float; for classes, an array."""
+        raise NotImplementedError
+
+    def floor(self, problem: Problem) -> float:
+        """The loss of a perfect fit."""
+        return 0.0
+
+    def log_likelihood(self, problem: Problem, loss: float) -> float:
+        return -loss
+
+
+class Gaussian(Family):
+    def target(self, problem: Problem, baseline: bool = True) -> Target:
+        y, weights = problem.y, problem.weights
+        if problem.offset is not None:
+            y = y - problem.offset
+        if not problem.recipe.intercept:
+            return Target(losses.Gaussian(y, weights), 0.0)
+        # Centring keeps the residuals' digits; going by way of one row makes a constant exact.
+        anchor = float(y[0 if weights is None else weights.argmax()])
+        y = y - anchor
+        loss = losses.Gaussian(y, weights)
+        rest = _sum(y, weights) / loss.total_weight
+        y -= rest
+        return Target(loss, 0.0, anchor + rest)
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def mean_of_one(self, eta: float) -> float:
+        return eta
+
+    def log_likelihood(self, problem: Problem, loss: float) -> float:
+        count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
+        return -count / 2 * (math.log(4 * math.pi * loss / count) + 1) if loss else math.inf
+
+
+class Binomial(Family):
+    def target(self, problem: Problem, baseline: bool = True) -> Target:
+        weights, offset = total_weights(problem), problem.offset
+        loss = (losses.Logit if self.link == "logit" else losses.Probit)(problem.y, weights, offset)
+        rate = min(max(_sum(problem.y, weights) / loss.total_weight, 1e-300), 1 - 1e-16)
+        if self.link == "logit":
+            start = math.log(rate / (1 - rate))
+        else:
+            from statistics import NormalDist
+
+            start = NormalDist().inv_cdf(rate)
+        if offset is not None:
+            start -= _sum(offset, weights) / loss.total_weight
+        return Target(loss, start, informative=4 * rate * (1 - rate))
+
+    def mean(self, eta: Floats) -> Floats:
+        return elementwise.logistic(eta) if self.link == "logit" else elementwise.normal_cdf(eta)
+
+    def mean_of_one(self, eta: float) -> float:
+        if self.link == "probit":
+            return 0.5 * math.erfc(-eta / math.sqrt(2))
+        odds = math.exp(-abs(eta))
+        return (1 if eta > 0 else odds) / (1 + odds)
+
+    def floor(self, problem: Problem) -> float:
+        if problem.trials is None:
+            return 0.0
+        from scipy.special import entr
+
+        return _sum(entr(problem.y) + entr(1 - problem.y), total_weights(problem))
+
+    def log_likelihood(self, problem: Problem, loss: float) -> float:
+        if problem.trials is None:
+            return -loss
+        trials, successes = problem.trials, np.rint(problem.y * problem.trials)
+        ways = _log_factorial(trials) - _log_factorial(successes)
+        return _sum(ways - _log_factorial(np.rint(trials - successes)), problem.weights) - loss
+
+
+class Poisson(Family):
+    def target(self, problem: Problem, baseline: bool = True) -> Target:
+        weights, offset = problem.weights, problem.offset
+        loss = losses.Poisson(problem.y, weights, offset)
+        events = _sum(problem.y, weights)
+        if events == 0:
+            raise ValueError(f"{problem.recipe.response} is 0 in every row: it has no finite rate")
+        start = math.log(events / loss.total_weight)
+        if offset is not None:
+            top = float(offset.max() if weights is None else offset[weights > 0].max())
+            exposure = _sum(self.mean(np.minimum(offset - top, 0)), weights)
+            start = math.log(events / exposure) - top
+        return Target(loss, start, informative=min(4 * events / loss.total_weight, 1))
+
+    def mean(self, eta: Floats) -> Floats:
+        return elementwise.exp(eta)
+
+    def mean_of_one(self, eta: float) -> float:
+        return math.exp(eta) if eta <= 709 else math.inf
+
+    def log_likelihood(self, problem: Problem, loss: float) -> float:
+        y = problem.y
+        saturated = y * (np.log(np.maximum(y, 1e-300)) - 1) - _log_factorial(y)
+        return _sum(saturated, problem.weights) - loss
+
+
+class Multinomial(Family):
+    def target(self, problem: Problem, baseline: bool = True) -> Target:
+        n_classes = len(problem.classes or ())
+        offset = None if problem.offset is None else np.ascontiguousarray(problem.offset.T)
+        loss = losses.Multinomial(problem.y, problem.weights, offset, n_classes, baseline)
+        shares = np.bincount(problem.y.astype(np.intp), problem.weights, n_classes)
+        start = np.log(shares)
+        if offset is not None:
+            start -= np.average(offset, axis=1, weights=problem.weights)
+        start -= start[0]
+        informative = min(4 * float(shares.min()) / loss.total_weight, 1)
+        return Target(loss, start[baseline:], informative=informative)
+
+    def mean(self, eta: Floats) -> Floats:
+        """`eta` has a row for every class."""
+        odds = elementwise.exp(eta - eta.max(axis=0))
+        odds /= odds.sum(axis=0)
+        return odds
+
+    def mean_of_one(self, eta: Floats) -> Floats:
+        return self.mean(eta)
+
+
+def _log_factorial(counts: Floats) -> Floats:
+    from scipy.special import gammaln
+
+    result: Floats = gammaln(counts + 1)
+    return result
+
+
+# The first link of each family is its default.
+_LINKS: dict[str, dict[str, Family]] = {
+    "binomial": {link: Binomial("binomial", link) for link in ("logit", "probit")},
+    "gaussian": {"identity": Gaussian("gaussian", "identity")},
+    "multinomial": {"logit": Multinomial("multinomial", "logit")},
+    "poisson": {"log": Poisson("poisson", "log")},
+}
+
+
+def find_family(name: str, link: str | None = None) -> Family:
+    links = _LINKS.get(name) if isinstance(name, str) else None
+    if links is None:
+        raise ValueError(f"family must be one of {', '.join(map(repr, _LINKS))}, not {name!r}")
+    if link is None:
+        return next(iter(links.values()))
+    if not isinstance(link, str) or link not in links:
+        raise ValueError(
+            f"link must be {' or '.join(map(repr, links))} for family={name!r}, not {link!r}"
+        )
+    return links[link]

@@ -1,0 +1,1 @@
+"""Unpenalised fits and their inference."""

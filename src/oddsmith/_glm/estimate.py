@@ -1,0 +1,192 @@
+"""Maximise a likelihood: at full speed, and with more care once the iterations give cause."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._errors import ConvergenceError, require_memory
+from oddsmith._families import Target
+from oddsmith._glm.basis import Basis, orthogonalise, refuse_extreme
+from oddsmith._glm.separation import Separation, find_separation
+from oddsmith._input import Problem, refuse_non_finite
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.firth import Firth
+from oddsmith._kernels.likelihood import Likelihood
+from oddsmith._kernels.loss import Loss
+from oddsmith._kernels.newton import Newton, Status
+from oddsmith._kernels.passes import moments
+from oddsmith._matrix import Floats, Matrix
+
+_CONVERGED = int(Status.CONVERGED)
+_MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
+_LEAST_PIVOT = 1e-12
+_ONLY_INTERCEPT = np.zeros(1, np.intp)
+
+
+class Estimate(NamedTuple):
+    """An optimum in the coordinates of `basis.design`.
+
+    `coef` has a row for each output. `root` has a row for each entry of `coef`, and
+    `root @ root.T` is the inverse of the information. `loss` leaves out separated outcomes.
+    """
+
+    basis: Basis
+    loss: Loss
+    coef: Floats
+    root: Floats | None
+    value: float
+    null_value: float
+    iterations: int
+    separation: Separation | None
+
+
+class _Attempt:
+    """One run of Newton's method, which can be resumed."""
+
+    def __init__(
+        self,
+        design: Design,
+        loss: Loss,
+        start: Floats | float,
+        firth: bool = False,
+        frozen: NDArray[np.bool_] | None = None,
+    ) -> None:
+        self.coef = np.zeros((loss.n_outputs, design.n_columns))
+        if design.intercept:
+            self.coef[:, 0] = start
+        self.likelihood = (Firth if firth else Likelihood)(design, loss)
+        self.newton = Newton(self.likelihood, self.coef, frozen)
+        self.root: Floats | None = None
+        self.inflation = 0.0
+
+    def run(self, want_root: bool, every: int = 1) -> bool:
+        self.status = self.newton.minimise(every, want_root)
+        if self.status == _CONVERGED and want_root:
+            self.root, self.inflation = self.newton.covariance_root()
+        return self.status == _CONVERGED
+
+
+def null_intercepts(target: Target) -> Floats | float:
+    """Fit the intercepts alone. Without an offset, the target's start is that fit already."""
+    loss = target.loss
+    if loss.row_offset is None:
+        return target.start
+    attempt = _Attempt(Design(Matrix((), loss.n_rows, 0), True, 1), loss, target.start)
+    attempt.newton.watch_divergence = False
+    if not attempt.run(want_root=False):
+        raise ConvergenceError("the offset is too extreme: even the intercept cannot be fitted")
+    return attempt.coef[:, 0]
+
+
+def estimate(
+    problem: Problem, target: Target, *, firth: bool, want_root: bool, n_threads: int
+) -> Estimate:
+    matrix, loss, intercept = problem.matrix, target.loss, problem.recipe.intercept
+    size = (matrix.n_columns + intercept) * loss.n_outputs
+    if size > 1000:
+        require_memory(
+            48 * size**2,
+            f"an unpenalised fit of {size:,} coefficients",
+            "; om.path and om.elastic_net need no such matrix",
+        )
+    basis = Basis(matrix, Design(matrix, intercept, n_threads, True, loss.row_weights))
+    start = null_intercepts(target) if intercept else 0.0
+    attempt = _Attempt(basis.design, loss, start, firth)
+    null_value = None
+    every = _sample_spacing(target, basis.design)
+    if every > 1 or firth:
+        columns = _ONLY_INTERCEPT[:intercept]
+        null_value = attempt.likelihood.value_at(attempt.coef[:, :intercept].copy(), columns)
+    converged = attempt.run(want_root, every)
+    if null_value is None:
+        null_value = attempt.newton.start_value
+    separation = None
+    if not converged or attempt.inflation > _MAX_INFLATION:
+        refuse_non_finite(matrix, problem.recipe, problem.rows)
+        basis, attempt, separation = _with_care(problem, basis, attempt, start, firth, want_root)
+    value = attempt.likelihood.value_at(attempt.coef) if firth else attempt.newton.value
+    return Estimate(
+        basis,
+        attempt.likelihood.loss,
+        attempt.coef,
+        attempt.root,
+        value,
+        null_value,
+        attempt.newton.iterations + 1,
+        separation,
+    )
+
+
+def _sample_spacing(target: Target, design: Design) -> int:
+    """Start from 1 row in this many, if that still leaves 30 informative rows for each column."""
+    if design.n_rows < 16_000 or target.loss.quadratic:
+        return 1
+    rows = max(30 * design.n_columns / target.informative, 2000)
+    every = min(int(design.n_rows / rows), 32)
+    return every if every >= 4 else 1
+
+
+def _with_care(
+    problem: Problem,
+    first_basis: Basis,
+    attempt: _Attempt,
+    start: Floats | float,
+    firth: bool,
+    want_root: bool,
+) -> tuple[Basis, _Attempt, Separation | None]:
+    """Deal with aliased columns, ill-conditioning and separation."""
+    loss = attempt.likelihood.loss
+    basis = orthogonalise(first_basis, problem.recipe, loss.row_weights)
+    separation: Separation | None = None
+
+    def restart() -> _Attempt:
+        remaining, frozen = (separation.loss, separation.frozen) if separation else (loss, None)
+        fresh = _Attempt(basis.design, remaining, 0.0 if separation else start, firth, frozen)
+        fresh.newton.pivot_tolerance = _LEAST_PIVOT
+        fresh.run(want_root)
+        return fresh
+
+    if basis is not first_basis or attempt.status == Status.SINGULAR:
+        attempt = restart()
+    while attempt.status != _CONVERGED:
+        found = None
+        if not (loss.quadratic or firth or attempt.status == Status.NOT_FINITE):
+            found = find_separation(basis.design, loss, attempt.coef, separation)
+        if found is not None:
+            separation = found
+            attempt = restart()
+        elif attempt.status == Status.DIVERGING:
+            # A false alarm: an outlier's probability has to become tiny before the rest can move.
+            attempt.newton.watch_divergence = False
+            attempt.newton.pivot_tolerance = _LEAST_PIVOT
+            attempt.run(want_root)
+        else:
+            refuse_extreme(first_basis, problem.recipe, np.ones(first_basis.design.n_columns, bool))
+            raise ConvergenceError(_FAILURES[Status(attempt.status)])
+    return basis, attempt, separation
+
+
+_FAILURES = {
+    Status.NOT_FINITE: "the likelihood overflows at the start: rescale y, the weights or the offset",
+    Status.SINGULAR: (
+        "the information matrix is singular at the fitted values, though no column is aliased and "
+        "the data are not separated: look for extreme values, weights or offsets"
+    ),
+    Status.STALLED: "the fit did not converge: look for extreme values, weights or offsets",
+}
+
+
+def limits(found: Estimate, problem: Problem) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return the separating direction in the user's terms, and which coefficients it frees."""
+    assert found.separation is not None
+    separation, n_outputs = found.separation, len(found.coef)
+    vectors = np.vstack([separation.direction, separation.unidentified])
+    vectors = found.basis.to_user(vectors.T.reshape(n_outputs, -1, len(vectors)).copy())
+    raw = Design(problem.matrix, problem.recipe.intercept, found.basis.design.n_threads)
+    counted = np.ones(raw.n_rows) if problem.weights is None else (problem.weights > 0) * 1.0
+    sizes = np.abs(vectors) * np.sqrt(moments(raw, counted)[1])[:, None]
+    is_free = (sizes[..., 1:] > 1e-9 * sizes[..., 1:].max(axis=(0, 1))).any(axis=2)
+    return np.where(is_free, vectors[..., 0], 0), is_free

@@ -1,0 +1,3 @@
+from oddsmith._matrix import Floats
+
+def factor_with_gaps(matrix: Floats, tolerance: float, n_threads: int) -> Floats: ...

@@ -1,0 +1,19 @@
+from oddsmith._matrix import Floats, Matrix
+
+class Design:
+    n_rows: int
+    n_columns: int
+    n_sparse: int
+    intercept: bool
+    shifted: bool
+    n_threads: int
+    def __init__(
+        self,
+        matrix: Matrix,
+        intercept: bool,
+        n_threads: int,
+        centre: bool = False,
+        weights: Floats | None = None,
+    ) -> None: ...
+    @property
+    def shift(self) -> Floats: ...

@@ -1,0 +1,3 @@
+from oddsmith._kernels.likelihood import Likelihood
+
+class Firth(Likelihood): ...

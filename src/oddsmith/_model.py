@@ -1,0 +1,202 @@
+"""A fitted model: coefficients, and what is needed to predict from new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._families import Family
+from oddsmith._input import Recipe, refuse_non_finite
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.passes import correlate, multiply
+from oddsmith._kernels.pool import thread_count
+from oddsmith._matrix import Floats, Matrix
+
+PREDICTION_TYPES = ("response", "link", "class")
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+class Frozen:
+    """For dataclasses: pickles only the fields, and keeps arrays read-only on the way back."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            self.__dict__[name] = read_only(value) if isinstance(value, np.ndarray) else value
+
+
+def linear_predictors(
+    recipe: Recipe, matrix: Matrix, coef: Floats, n_threads: int | None = None
+) -> Floats:
+    """Return coef X', a row for each row of `coef`, refusing data that is not finite."""
+    design = Design(matrix, recipe.intercept, thread_count(n_threads))
+    eta = multiply(design, coef)
+    # A product does not read the columns whose coefficients are all zero.
+    unread = np.flatnonzero(~coef.any(axis=0))
+    checked = correlate(design, np.zeros((1, matrix.n_rows)), unread) if len(unread) else eta[:0]
+    if not (np.isfinite(eta).all() and np.isfinite(checked).all()):
+        refuse_non_finite(matrix, recipe)
+        row = np.isfinite(eta).all(axis=0).argmin()
+        raise ValueError(f"the linear predictor overflows in row {row}")
+    return eta
+
+
+def check_prediction_type(type: str, recipe: Recipe) -> None:
+    if type not in PREDICTION_TYPES:
+        raise ValueError(f"type must be 'response', 'link' or 'class', not {type!r}")
+    if type == "class" and recipe.outcome.classes is None:
+        raise ValueError(f"type='class' does not apply to the {recipe.outcome.family} family")
+
+
+def class_labels(classes: tuple[Any, ...]) -> NDArray[Any]:
+    is_uniform = len(set(map(type, classes))) == 1 and not isinstance(classes[0], tuple)
+    return np.array(classes) if is_uniform else np.fromiter(classes, object, len(classes))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Frozen):
+    """Coefficients that predict. It holds no training rows.
+
+    Attributes
+    ----------
+    coef : ndarray
+        In the data's own units and aligned with `names`. A multinomial model has a column for
+        each class; an unpenalised one leaves out the first class, its baseline.
+    """
+
+    coef: Floats
+    recipe: Recipe
+    _family: Family
+    # Set when `coef` has NaN or infinities: finite coefficients and, under separation, a direction
+    # along which they grow without end. A row is separated if it moves by more than 1 along it.
+    _finite: Floats | None = None
+    _direction: Floats | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients' names, with the intercept first."""
+        return self.recipe.names
+
+    @property
+    def family(self) -> str:
+        return self._family.name
+
+    @property
+    def link(self) -> str:
+        return self._family.link
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The response's labels; for the binomial family, the negative and the positive."""
+        return self.recipe.outcome.classes
+
+    @property
+    def positive(self) -> Any:
+        """The label whose probability a binomial model predicts."""
+        return self.classes[1] if self.classes and self.family == "binomial" else None
+
+    def predict(
+        self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
+    ) -> NDArray[Any]:
+        """Predict for each row of `data`, in order.
+
+        Parameters
+        ----------
+        data : array, sparse array, frame or dict of columns
+            A frame's columns are matched by name.
+        type : {"response", "link", "class"}
+            The mean (a probability, or a column of them for each class), the linear predictor
+            (aligned with the columns of `coef`), or the likeliest label.
+        offset : array, optional
+            Needed if the model was fitted with an array of offsets.
+        """
+        check_prediction_type(type, self.recipe)
+        matrix, offsets = self.recipe.matrix(data, offset)
+        return self._predict(matrix, offsets, type, n_threads)
+
+    def predict_one(
+        self, row: Mapping[str, Any], type: str = "response", *, offset: Any = None
+    ) -> Any:
+        """Predict for one row, given as a dict of single values, in microseconds."""
+        if type == "response" and self._direction is None:
+            return self._family.mean_of_one(self._scorer(row, offset))
+        check_prediction_type(type, self.recipe)
+        eta = np.reshape(self._scorer(row, offset), (-1, 1))
+        moves = None
+        if self._direction is not None:
+            moves = np.reshape(self._direction_scorer(row, offset), (-1, 1))
+        result = self._from_link(eta, moves, type)
+        return result[0] if result.ndim == 2 else result.tolist()[0]
+
+    def __repr__(self) -> str:
+        from oddsmith._display import describe_model
+
+        return describe_model(self).text()
+
+    def _repr_html_(self) -> str:
+        from oddsmith._display import describe_model
+
+        return describe_model(self).html()
+
+    def _by_output(self, coef: Floats) -> Floats:
+        """Give `coef` a row for each output, a multinomial's baseline included."""
+        rows = np.ascontiguousarray(coef.reshape(len(coef), -1).T)
+        return np.vstack([np.zeros(len(coef)), rows]) if self._has_baseline else rows
+
+    @property
+    def _has_baseline(self) -> bool:
+        return self.coef.ndim == 2 and self.coef.shape[1] < len(self.classes or ())
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self._by_output(self.coef if self._finite is None else self._finite)
+
+    @cached_property
+    def _scorer(self) -> Callable[..., Any]:
+        return self.recipe.row_scorer(self._weights.T if self.coef.ndim == 2 else self._weights[0])
+
+    @cached_property
+    def _direction_scorer(self) -> Callable[..., Any]:
+        assert self._direction is not None
+        direction = self._by_output(self._direction).T
+        along, still = (self.recipe.row_scorer(coef) for coef in (direction, 0 * direction))
+        return lambda row, offset: along(row, offset) - still(row, offset)
+
+    def _predict(
+        self, matrix: Matrix, offset: Floats | None, type: str, n_threads: int | None = None
+    ) -> NDArray[Any]:
+        eta = linear_predictors(self.recipe, matrix, self._weights, n_threads)
+        if offset is not None:
+            eta += offset.T
+        moves = None
+        if self._direction is not None:
+            direction = self._by_output(self._direction)
+            moves = linear_predictors(self.recipe, matrix, direction, n_threads)
+        return self._from_link(eta, moves, type)
+
+    def _from_link(self, eta: Floats, moves: Floats | None, type: str) -> NDArray[Any]:
+        """Turn linear predictors, a row for each output, into predictions, a row for each case."""
+        is_multinomial = self.coef.ndim == 2
+        if type == "link" and self._has_baseline:
+            eta, moves = eta[1:] - eta[0], None if moves is None else moves[1:]
+        if moves is not None and is_multinomial and type != "link":
+            eta[moves < moves.max(axis=0) - 1] = -np.inf
+        elif moves is not None:
+            eta = np.where(np.abs(moves) > 1, np.copysign(np.inf, moves), eta)
+        if type == "class":
+            chosen = eta.argmax(axis=0) if is_multinomial else (eta[0] >= 0).astype(np.intp)
+            labels: NDArray[Any] = class_labels(self.classes or ())[chosen]
+            return labels
+        result = eta if type == "link" else self._family.mean(eta)
+        return result.T if is_multinomial else result[0]

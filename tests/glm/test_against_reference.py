@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from cases import MODELS, STORAGES, model_id, simulate
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference import irls
+
+import oddsmith as om
+
+
+def assert_matches(fit, wanted):
+    np.testing.assert_allclose(fit.coef, wanted.coef, rtol=1e-8, atol=1e-8)
+    np.testing.assert_allclose(fit.se, wanted.se, rtol=1e-7)
+    np.testing.assert_allclose(fit.deviance, wanted.deviance, rtol=1e-11)
+
+
+@settings(derandomize=True, max_examples=120, deadline=None)
+@given(
+    model=st.sampled_from(MODELS),
+    storage=st.sampled_from(list(STORAGES)),
+    n_rows=st.integers(150, 900),
+    n_columns=st.integers(1, 9),
+    weighted=st.booleans(),
+    has_offset=st.booleans(),
+    intercept=st.booleans(),
+    seed=st.integers(0, 1000),
+)
+def test_any_small_fit(model, storage, n_rows, n_columns, weighted, has_offset, intercept, seed):
+    X, y = simulate(model["family"], n_rows, n_columns, seed)
+    rng = np.random.default_rng(seed)
+    options = {**model, "intercept": intercept}
+    if weighted:
+        options["weights"] = rng.integers(0, 4, n_rows)
+    if has_offset:
+        options["offset"] = (
+            rng.normal(size=(n_rows, 3) if "multi" in model["family"] else n_rows) / 2
+        )
+    fit = om.glm(STORAGES[storage](X), y, **options)
+    assert_matches(fit, irls.fit(X, y, **options))
+    if intercept:
+        null = irls.fit(X[:, :0], y, **options)
+        np.testing.assert_allclose(fit.null_deviance, null.deviance, rtol=1e-11)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=model_id)
+@pytest.mark.parametrize("storage", ["C", "F-float32", "csr"])
+def test_a_fit_that_starts_from_a_sample(model, storage):
+    X, y = simulate(model["family"], 30_000, 14)
+    X[:, 3] = np.arange(len(y)) % 2999 < 3  # Too rare for the sample to see.
+    X[:, 2] += 64
+    X = X.astype(np.float32).astype(float)
+    for columns in (slice(None), slice(4, None)):
+        stored, wanted = STORAGES[storage](X[:, columns]), irls.fit(X[:, columns], y, **model)
+        fit = om.glm(stored, y, **model)
+        assert_matches(fit, wanted)
+        assert fit.null_deviance == pytest.approx(irls.fit(X[:, :0], y, **model).deviance, 1e-11)
+        quick = om.glm(stored, y, cov=None, **model)
+        np.testing.assert_allclose(quick.coef, wanted.coef, rtol=1e-8, atol=1e-8)
+        alone = om.glm(stored, y, n_threads=1, **model)
+        assert (alone.coef == fit.coef).all() and (alone.se == fit.se).all()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=model_id)
+def test_factors_as_codes_equal_their_dummies(model):
+    X, y = simulate(model["family"], 9000, 2)
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"y": y, "a": X[:, 0], "b": X[:, 1]})
+    frame["few"] = pd.Categorical(rng.integers(3, size=len(y)))
+    frame["many"] = pd.Categorical(rng.integers(40, size=len(y)))
+    dummies = pd.get_dummies(frame.drop(columns="y"), drop_first=True).to_numpy(float)
+    fit = om.glm("y ~ a + b + few + many", frame, **model)
+    assert_matches(fit, irls.fit(dummies, y, **model))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=model_id)
+def test_a_weight_is_a_count(model):
+    X, y = simulate(model["family"], 120, 3)
+    weights = np.arange(120) % 4
+    weighted = om.glm(X, y, weights=weights, **model)
+    repeated = om.glm(X.repeat(weights, axis=0), y.repeat(weights), **model)
+    for name in ("coef", "se", "deviance", "null_deviance", "loglik", "aicc", "bic", "df_residual"):
+        np.testing.assert_allclose(getattr(weighted, name), getattr(repeated, name), rtol=1e-7)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=model_id)
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_the_units_of_the_weights_do_not_matter(model, scale):
+    X, y = simulate(model["family"], 300, 3)
+    fit = om.glm(X, y, weights=np.full(300, scale), cov=None, **model)
+    np.testing.assert_allclose(fit.coef, irls.fit(X, y, **model).coef, rtol=1e-8, atol=1e-8)
