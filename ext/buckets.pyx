@@ -21,7 +21,7 @@ cnp.import_array()
 cdef enum:
     BUCKET_ROWS = 8192  # sorts within the second-level cache
     MAX_BUCKETS = 512  # more would be written slower than they are sorted
-    CELL_BITS = 14
+    EXTRA_CELL_BITS = 5  # a bucket is made of about 2**this cells
     CHUNK_ROWS = 32768
     MAX_CHUNKS = 64
 
@@ -78,9 +78,10 @@ cdef cnp.ndarray plan_buckets(Partition* job, sample):
     cdef Py_ssize_t i, n = len(sample), trim = n // (2 * job.n_buckets)
     cdef const double* scores = doubles(sample, n)
     job.span = Range(scores[trim], scores[n - 1 - trim])
-    job.scale = scale_for(job.span, CELL_BITS, True)
-    counts = np.zeros(1 << CELL_BITS, np.intp)
-    cdef Py_ssize_t* cell_counts = indices(counts, 1 << CELL_BITS)
+    cdef int cell_bits = int(job.n_buckets).bit_length() + EXTRA_CELL_BITS
+    job.scale = scale_for(job.span, cell_bits, True)
+    counts = np.zeros(1 << cell_bits, np.intp)
+    cdef Py_ssize_t* cell_counts = indices(counts, 1 << cell_bits)
     for i in range(n):
         cell_counts[cell_of(job.scale, job.span, scores[i])] += 1
     middles = counts.cumsum() - counts / 2

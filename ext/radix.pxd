@@ -10,6 +10,7 @@ cdef extern from * nogil:
 cdef enum:
     MAX_PASS_BITS = 11
     INDEX_BITS = 48
+    BATCH = 4
     INSERTION_REACH = 16
 
 cdef struct Item:
@@ -72,6 +73,23 @@ cdef inline bint insert(Item* items, Py_ssize_t i) noexcept nogil:
     return i > limit
 
 
+cdef inline void place_batch(
+    const Item* source, const uint64_t* words, int n, Py_ssize_t* next_place, Item* target
+) noexcept nogil:
+    """Place the items that words of (digit, index) name. Loads come first, so none waits."""
+    cdef Item[BATCH] items
+    cdef Py_ssize_t[BATCH] digits, places
+    cdef int k
+    for k in range(n):
+        digits[k] = words[k] >> INDEX_BITS
+        items[k] = source[words[k] & ((<uint64_t>1 << INDEX_BITS) - 1)]
+    for k in range(n):
+        places[k] = next_place[digits[k]]
+        next_place[digits[k]] += 1
+    for k in range(n):
+        memcpy(&target[places[k]], &items[k], sizeof(Item))
+
+
 cdef inline void order_by_digit(
     const Item* source, Item* target, Py_ssize_t n, uint64_t* words, Scale scale, int pass_bits
 ) noexcept nogil:
@@ -79,7 +97,6 @@ cdef inline void order_by_digit(
     cdef Py_ssize_t i, minor_total = 0, major_total = 0
     cdef uint32_t digit, mask = (1 << pass_bits) - 1
     cdef uint32_t* digits = <uint32_t*>target
-    cdef uint64_t word
     memset(minor, 0, sizeof(Py_ssize_t) << pass_bits)
     memset(major, 0, sizeof(Py_ssize_t) << pass_bits)
     for i in range(n):
@@ -95,11 +112,9 @@ cdef inline void order_by_digit(
         digit = digits[i]
         words[minor[digit & mask]] = <uint64_t>(digit >> pass_bits) << INDEX_BITS | i
         minor[digit & mask] += 1
-    for i in range(n):
-        word = words[i]
-        memcpy(&target[major[word >> INDEX_BITS]],
-               &source[word & ((<uint64_t>1 << INDEX_BITS) - 1)], sizeof(Item))
-        major[word >> INDEX_BITS] += 1
+    for i in range(n // BATCH):
+        place_batch(source, words + BATCH * i, BATCH, major, target)
+    place_batch(source, words + n - n % BATCH, n % BATCH, major, target)
 
 
 cdef inline void sort_items(

@@ -36,7 +36,7 @@ cdef enum:
     BLOCK = 256
     MAX_SLOTS = 256
     TASK_ROWS = 16384
-    ONE_RUN_ROWS = 24576  # the most rows that are sorted without first being cut into buckets
+    ONE_RUN_ROWS = 49152  # the most rows that are sorted without first being cut into buckets
     MAX_SAMPLE = 16384
     ADJACENT_COLUMNS = 8  # share cache lines in a row-major matrix
 

@@ -18,7 +18,7 @@ def sample(n, p):
     return y, (rng.normal(size=(n, p)) + y[:, None]).round(2), rng.integers(3, size=n)
 
 
-@pytest.mark.parametrize("shape", [(50, 1), (300, 19), (30_000, 2), (30_000, 9)])
+@pytest.mark.parametrize("shape", [(50, 1), (300, 19), (50_000, 2), (50_000, 9)])
 @pytest.mark.parametrize("layout", [np.array, np.asfortranarray, np.float32, lambda X: X[:, ::-1]])
 def test_an_auc_for_each_column(shape, layout):
     y, scores, weights = sample(*shape)
@@ -46,7 +46,7 @@ def test_a_missing_score_is_named_by_column_and_row():
 
 
 def test_an_auc_for_each_group():
-    y, scores, weights = sample(60_000, 2)
+    y, scores, weights = sample(100_000, 2)
     groups = np.where(np.arange(len(y)) % 2, -1, np.arange(len(y)) % 400)
     both, first = (om.auc(y, each, weights, groups=groups) for each in (scores, scores[:, 0]))
     assert list(both) == list(first) == np.unique(groups).tolist()

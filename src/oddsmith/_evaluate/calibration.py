@@ -164,6 +164,10 @@ def _slope_and_intercept(
     y = np.arange(len(log_odds)) >= len(present[0])
     weights = np.concatenate([negatives[present[0]], positives[present[1]]])
     shared = {"weights": weights, "n_threads": n_threads, "cov": None}
-    slope = oddsmith.glm(log_odds[:, None], y, **shared).coef[1]
+    overlaps = log_odds[~y].max() > log_odds[y].min(), log_odds[y].max() > log_odds[~y].min()
+    if all(overlaps):
+        slope = oddsmith.glm(log_odds[:, None], y, **shared).coef[1]
+    else:
+        slope = math.inf if overlaps[1] else -math.inf if overlaps[0] else math.nan
     intercept = oddsmith.glm(np.empty((len(y), 0)), y, offset=log_odds, **shared).coef[0]
     return float(slope), float(intercept)

@@ -143,7 +143,7 @@ class Roc(Result):
         min_tpr: float | None = None,
         standardize: bool = False,
     ) -> float:
-        """Return the area of the part of the curve with few false positives, or few false negatives.
+        """Return the area of the curve's part with few false positives, or few false negatives.
 
         Parameters
         ----------

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith._evaluate.cutoffs import locate
 from oddsmith._evaluate.inputs import check_choice
+from oddsmith._evaluate.result import cell
 from oddsmith._matrix import Floats
 from oddsmith._plot.canvas import axes_or_new, literal, thinned
 
@@ -75,7 +76,7 @@ def plot_profit(
 ) -> Axes:
     ax = axes_or_new(ax)
     finite, best = np.isfinite(curve.thresholds), curve.best_cutoff()
-    text = _legend_text(label, f"best {curve.at(best):,.6g} at cutoff {best:.3g}")
+    text = _legend_text(label, f"best {cell(curve.at(best))} at cutoff {best:.3g}")
     # Thresholds descend, and each one's profit holds down to the next.
     style = {"drawstyle": "steps-post", **style}
     line = _line(ax, curve.thresholds[finite], curve.profit[finite], text, style)
@@ -108,7 +109,8 @@ def _line(ax: Axes, x: Floats, y: Floats, text: str, style: dict[str, Any]) -> L
 
 def _mark(ax: Axes, x: float, y: float, text: str, line: Line2D, above: bool) -> None:
     ax.plot(x, y, "o", color=line.get_color())
-    ax.annotate(text, (x, y), (6, 5 if above else -12), textcoords="offset points")
+    backing = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
+    ax.annotate(text, (x, y), (6, 5 if above else -12), textcoords="offset points", bbox=backing)
 
 
 def _legend_text(label: str | None, summary: str) -> str:
