@@ -94,21 +94,26 @@ def fastest_peer(rows: list[Row], cores: int) -> float | None:
 
 
 def loosest(attempt: Callable[[float], Row], start: float, trusted: bool) -> Row:
-    """Search the powers of ten for the loosest tolerance that is not too loose.
+    """Search the powers of ten for the loosest tolerance that qualifies.
 
     A `trusted` start is only verified, and tightened if it no longer qualifies.
     """
     exponent = round(math.log10(start))
     row = attempt(float(f"1e{exponent}"))
+    if row.status == "cut off" and not trusted:
+        # Every try costs the whole time limit, so a slow contestant gets one long step.
+        exponent += 3
+        row = attempt(float(f"1e{exponent}"))
+        trusted = row.status == "cut off"
     if row.status == "inaccurate":
         while row.status == "inaccurate" and (exponent := exponent - 1) in _EXPONENTS:
             looser, row = row, attempt(float(f"1e{exponent}"))
             if exponent < -11 and row.error is not None and row.error == looser.error:
                 break  # Some other rule stops the solver.
     elif not trusted:
-        while row.status != "failed" and (exponent := exponent + 1) in _EXPONENTS:
+        while row.status == "ok" and (exponent := exponent + 1) in _EXPONENTS:
             looser = attempt(float(f"1e{exponent}"))
-            if looser.status in ("inaccurate", "failed"):
+            if looser.status != "ok":
                 break
             row = looser
     return row

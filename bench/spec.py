@@ -66,3 +66,10 @@ class Workload:
             *(("peer", contestant) for contestant in self.peers),
             *([("reference", self.reference)] if self.reference else []),
         ]
+
+
+def judged_by(judge: Judge, reference: Contestant) -> Callable[..., Workload]:
+    """Return a shorthand for workloads that share these two, with the peers last."""
+    return lambda name, make, shape, small, ours, *peers: Workload(
+        name, make, shape, small, judge, ours, peers, reference
+    )

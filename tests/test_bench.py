@@ -91,6 +91,15 @@ def test_tolerance_search(start, trusted, found):
     assert contest.loosest(attempt, start, trusted).tol == found
 
 
+def test_a_slow_peer_gets_a_looser_tolerance():
+    def attempt(tol):
+        status = "cut off" if tol < 5e-8 else "ok" if tol < 2e-7 else "inaccurate"
+        return Row("peer", "peer", 1, status, tol=tol)
+
+    row = contest.loosest(attempt, 1e-9, trusted=False)
+    assert (row.status, row.tol) == ("ok", 1e-7)
+
+
 def test_only_qualifying_peers_set_the_pace():
     rows = [
         Row("ours", "ours", 2, seconds=0.1),

@@ -8,7 +8,7 @@ import numpy as np
 from reference import irls
 from scipy import sparse
 
-from bench.spec import Contestant, Data, Entry, Judge, Workload
+from bench.spec import Contestant, Data, Entry, Judge, Workload, judged_by
 from bench.synthetic import by_rows, family_options, regression, with_ones
 
 
@@ -177,11 +177,7 @@ def rustystats_multinomial(data: Data, tol: float) -> Entry:
     )
 
 
-def workload(
-    name: str, make: Any, shape: Any, small: Any, ours: Any, *peers: Contestant
-) -> Workload:
-    return Workload(name, make, shape, small, JUDGE, ours, peers, REFERENCE)
-
+workload = judged_by(JUDGE, REFERENCE)
 
 # fmt: off
 WORKLOADS = [
