@@ -314,6 +314,7 @@ class Roc(Result):
 
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
         return f"ROC curve, positive class {self.positive!r}", [
+            ["", "value"],
             ["positives", self.n_positive],
             ["negatives", self.n_negative],
             ["distinct scores", float(len(self.thresholds) - 1)],

@@ -64,7 +64,8 @@ class AucComparison(Result):
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
         names = ["auc_a", "auc_b", "difference", "se", "low", "high", "z", "p_value"]
         title = f"Paired DeLong test, {100 * self.level:g}% interval, positive class "
-        return title + repr(self.labels[1]), [[name, getattr(self, name)] for name in names]
+        rows = [[name, getattr(self, name)] for name in names]
+        return title + repr(self.labels[1]), [["", "value"], *rows]
 
 
 def compare_auc(

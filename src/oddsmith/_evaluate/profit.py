@@ -56,6 +56,7 @@ class ProfitCurve(Result):
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
         best = self.best_cutoff()
         return f"Profit curve, positive class {self.labels[1]!r}", [
+            ["", "value"],
             ["best cutoff", best],
             ["profit there", self.at(best)],
             ["with no row predicted positive", self.profit[0]],

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from html import escape
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_PRINTED_ROWS = 30
+from oddsmith._display import MAX_ROWS, Report
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -38,28 +38,17 @@ class Result:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
-        """Return a title and the rows of a table."""
+        """Return a title and the rows of a table, the header first."""
         raise NotImplementedError
 
-    def _cells(self) -> tuple[str, list[list[str]]]:
-        title, rows = self._display()
-        cells: list[list[str]] = []
-        for row in rows:
-            if len(cells) > MAX_PRINTED_ROWS:
-                return title, [*cells, ["..."] * len(row)]
-            cells.append([cell(value) for value in row])
-        return title, cells
+    def _report(self) -> Report:
+        title, table = self._display()
+        header, *rows = ([cell(value) for value in row] for row in islice(table, MAX_ROWS + 2))
+        below = [f"Only the first {MAX_ROWS} rows are shown."] if len(rows) > MAX_ROWS else []
+        return Report([title], header, rows[:MAX_ROWS], below)
 
     def __repr__(self) -> str:
-        title, cells = self._cells()
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = (
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
-        )
-        return "\n".join([title, *lines])
+        return self._report().text()
 
     def _repr_html_(self) -> str:
-        title, cells = self._cells()
-        rows = ("".join(f"<td>{escape(text)}</td>" for text in row) for row in cells)
-        body = "".join(f"<tr>{row}</tr>" for row in rows)
-        return f"<table><caption>{escape(title)}</caption>{body}</table>"
+        return self._report().html()
