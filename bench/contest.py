@@ -27,7 +27,7 @@ class Settings:
     cores: tuple[int, ...] = (1,)
     budget: float = 0.5
     limit: float = 120.0
-    patience: float = 2.0
+    patience: float = 1.3
     tune: bool = False
     cache: Path = Path.home() / ".cache" / "oddsmith-bench"
 
@@ -119,6 +119,13 @@ def loosest(attempt: Callable[[float], Row], start: float, trusted: bool) -> Row
     return row
 
 
+def _hopeless(row: Row) -> bool:
+    """Say whether a run on fewer cores is pointless. Some peers are twice as fast on one."""
+    if row.role == "peer":
+        return row.status in ("inaccurate", "failed")
+    return row.role == "reference" and row.status != "ok"
+
+
 class _Contest:
     def __init__(
         self,
@@ -134,29 +141,19 @@ class _Contest:
 
     def run(self, entrants: list[tuple[str, Contestant]]) -> Iterator[Row]:
         truth = self._truth() if entrants else None
-        earlier: dict[str, Row] = {}
+        hopeless: set[str] = set()
         for cores in self.settings.cores:
             if cores == 1 and not self.workload.one_thread:
                 continue
             rows: list[Row] = []
             for role, contestant in entrants:
                 row, best = Row(contestant.name, role, cores), fastest_peer(rows, cores)
-                before = earlier.get(contestant.name)
-                if role != "ours" and before and self._out_of_reach(before, best):
-                    rows.append(replace(row, status="skipped", note="out of the running above"))
+                if contestant.name in hopeless:
+                    rows.append(replace(row, status="skipped"))
                 else:
                     rows.append(self._enter(contestant, row, truth, self._limit(role, best)))
-            earlier = {row.contestant: row for row in rows}
+            hopeless = {row.contestant for row in rows if _hopeless(row)}
             yield from rows
-
-    def _out_of_reach(self, before: Row, best: float | None) -> bool:
-        """Say whether a result on more cores makes a run on fewer pointless."""
-        if before.seconds is None or before.status == "inaccurate":
-            return True
-        if before.role == "reference":
-            return before.status == "cut off"
-        # Threads can slow a short call severalfold, and it costs little to try again.
-        return best is not None and before.seconds > max(0.75 * self.settings.patience * best, 0.2)
 
     def _limit(self, role: str, best: float | None) -> float:
         if role == "ours" or (role == "peer" and best is None):

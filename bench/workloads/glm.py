@@ -187,7 +187,7 @@ WORKLOADS = [
     ),
     workload(
         "glm-tall", regression, (1_000_000, 50), (10_000, 50), [(OURS, 8)],
-        NEWTON, LBFGS, GLUM, FASTGLM, RUSTYSTATS,
+        GLUM, NEWTON, LBFGS, FASTGLM, RUSTYSTATS,
     ),
     workload(
         "glm-wide", regression, (100_000, 500), (5_000, 100),
@@ -217,7 +217,7 @@ WORKLOADS = [
     ),
     workload(
         "glm-rare", partial(regression, intercept=-8.9), (500_000, 20), (30_000, 5), [(OURS, 3)],
-        NEWTON, LBFGS, GLUM, FASTGLM, RUSTYSTATS,
+        GLUM, NEWTON, LBFGS, FASTGLM, RUSTYSTATS,
     ),
     Workload(
         "glm-two-callers", regression, (100_000, 30), (10_000, 30), JUDGE,

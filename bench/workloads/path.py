@@ -207,7 +207,7 @@ WORKLOADS = [
     workload("path-tiny", gaussian, (100, 20), (100, 20), [(OURS, 3)], GLMNET, ADELIE, SKLEARN),
     workload(
         "single-gaussian", partial(gaussian, at=0.05), (1_000, 20_000), (100, 1_000), [(SINGLE, 3)],
-        CELER, SKGLM, ADELIE, SKLEARN, GLMNET,
+        CELER, ADELIE, SKGLM, SKLEARN, GLMNET,
     ),
     workload(
         "single-logit", partial(problem, at=0.1), (1_000, 10_000), (100, 1_000), [(SINGLE, 3)],
