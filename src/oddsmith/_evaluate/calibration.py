@@ -163,7 +163,7 @@ def _slope_and_intercept(
     log_odds = np.log(probabilities) - np.log1p(-probabilities)
     y = np.arange(len(log_odds)) >= len(present[0])
     weights = np.concatenate([negatives[present[0]], positives[present[1]]])
-    shared = {"weights": weights, "n_threads": n_threads, "cov": None}
+    shared: dict[str, Any] = {"weights": weights, "n_threads": n_threads, "cov": None}
     overlaps = log_odds[~y].max() > log_odds[y].min(), log_odds[y].max() > log_odds[~y].min()
     if all(overlaps):
         slope = oddsmith.glm(log_odds[:, None], y, **shared).coef[1]
