@@ -105,6 +105,11 @@ cdef class Likelihood:
         cdef double factoring = <double>size * size * size / 30 / n_rows
         return (one_gram * n_outputs * (n_outputs + 1) / 2 + factoring) / one_pass
 
+    @property
+    def slopes(self):
+        """Each row's weighted slope at the last evaluation, a row for each output. A view."""
+        return self.arrays[1]
+
     def value_at(self, cnp.ndarray coef not None, columns=None):
         """Return the value when only `columns` have coefficients."""
         cdef Selection selection = selection_of(self.design, columns)

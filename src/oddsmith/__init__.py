@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from oddsmith._glm.api import glm as glm
     from oddsmith._glm.fit import Fit as Fit
     from oddsmith._model import Model as Model
+    from oddsmith._penalised.api import elastic_net as elastic_net
+    from oddsmith._penalised.api import path as path
+    from oddsmith._penalised.path import Path as Path
 
 __version__ = "0.1.0"
 
@@ -59,6 +62,9 @@ _HOMES: dict[str, str] = {
     "glm": "_glm.api",
     "Fit": "_glm.fit",
     "Model": "_model",
+    "elastic_net": "_penalised.api",
+    "path": "_penalised.api",
+    "Path": "_penalised.path",
 }
 
 __all__ = ["instruction_set"]

@@ -1,0 +1,19 @@
+from oddsmith._kernels.cholesky cimport Cholesky
+from oddsmith._kernels.loss cimport Derivatives
+from oddsmith._kernels.quadratic cimport Quadratic
+
+
+cdef class GramModel(Quadratic):
+    cdef double* matrix
+    cdef Py_ssize_t n_known, step
+    cdef Derivatives frozen
+    cdef double frozen_total, scale
+    cdef Cholesky factor
+    cdef Py_ssize_t* members  # The coordinate of each row of the factor.
+    cdef double* factored_ridge  # By coordinate; negative if it is not in the factor.
+    cdef double* work
+    cdef double inexact_steps, last_gain
+    cdef bint exact
+
+    cdef int freeze(self) except -1 nogil
+    cdef double rescale(self) noexcept nogil

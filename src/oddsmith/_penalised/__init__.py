@@ -1,0 +1,1 @@
+"""Lasso, ridge and elastic-net fits, their paths and their cross-validation."""

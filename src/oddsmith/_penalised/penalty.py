@@ -1,0 +1,83 @@
+"""The user's description of the penalty, checked, and its form for each column of a design."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith._input import Recipe
+from oddsmith._matrix import Floats
+
+
+class Penalty(NamedTuple):
+    """`factor`, `lower` and `upper` are single numbers, or have one for each predictor column."""
+
+    l1_ratio: float = 1.0
+    factor: Floats | float = 1.0
+    lower: Floats | float = -math.inf
+    upper: Floats | float = math.inf
+    standardize: bool = True
+
+
+def read_number(value: Any, name: str, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not (low <= float(value) <= high and math.isfinite(value)):
+        limits = f"from {low:g} to {high:g}" if high < math.inf else f"and at least {low:g}"
+        raise ValueError(f"{name} must be finite{',' * (high < math.inf)} {limits}, not {value!r}")
+    return float(value)
+
+
+def read_penalty(
+    recipe: Recipe, l1_ratio: Any, factor: Any, lower: Any, upper: Any, standardize: Any
+) -> Penalty:
+    if not isinstance(standardize, (bool, np.bool_)):
+        raise TypeError(f"standardize must be True or False, not {standardize!r}")
+    return Penalty(
+        read_number(l1_ratio, "l1_ratio", 0, 1),
+        _per_column(factor, "penalty_factor", recipe, 1.0, 1),
+        _per_column(lower, "lower", recipe, -math.inf, -1),
+        _per_column(upper, "upper", recipe, math.inf, 1),
+        bool(standardize),
+    )
+
+
+def _per_column(given: Any, name: str, recipe: Recipe, default: float, sign: int) -> Floats | float:
+    """Read one number, one for each column, or a mapping from names of terms or columns."""
+    if given is None:
+        return default
+    if hasattr(given, "keys") and all(isinstance(key, str) for key in given.keys()):  # noqa: SIM118
+        given = _by_name(dict(given), name, recipe, default)
+    try:
+        values = np.array(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold numbers: {error}") from None
+    if values.shape not in ((), (recipe.n_columns,)):
+        raise ValueError(
+            f"{name} must have one value for each of the {recipe.n_columns:,} columns, without the "
+            f"intercept, not shape {values.shape}; a dict by name also works"
+        )
+    wrong = ~(sign * values >= 0)
+    if wrong.any():
+        place = f" for {recipe.column_title(int(wrong.argmax()))}" if values.ndim else ""
+        raise ValueError(
+            f"{name} must be {'at least' if sign > 0 else 'at most'} 0, "
+            f"but is {values[wrong].flat[0]}{place}"
+        )
+    return values if values.ndim else float(values)
+
+
+def _by_name(given: Mapping[str, Any], name: str, recipe: Recipe, default: float) -> list[Any]:
+    values = [default] * recipe.n_columns
+    columns = {column: j for j, column in enumerate(recipe.names[recipe.intercept :])}
+    # Terms go first, so that a single level can override its factor.
+    for key in sorted(given, key=lambda key: key not in recipe.terms):
+        if key not in recipe.terms and key not in columns:
+            raise ValueError(f"{name} names {key!r}, which is not a term or column of the model")
+        for j in recipe.terms.get(key) or [columns[key]]:
+            values[j] = given[key]
+    return values
