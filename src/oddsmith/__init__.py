@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from oddsmith._evaluate.profit import profit_curve as profit_curve
     from oddsmith._glm.api import glm as glm
     from oddsmith._glm.fit import Fit as Fit
+    from oddsmith._glm.table import Table as Table
     from oddsmith._model import Model as Model
+    from oddsmith._what_if import WhatIf as WhatIf
     from oddsmith._penalised.api import elastic_net as elastic_net
     from oddsmith._penalised.api import path as path
     from oddsmith._penalised.path import Path as Path
@@ -61,7 +63,9 @@ _HOMES: dict[str, str] = {
     "SeparationWarning": "_errors",
     "glm": "_glm.api",
     "Fit": "_glm.fit",
+    "Table": "_glm.table",
     "Model": "_model",
+    "WhatIf": "_what_if",
     "elastic_net": "_penalised.api",
     "path": "_penalised.api",
     "Path": "_penalised.path",

@@ -56,6 +56,19 @@ class Report:
         return self.html()
 
 
+class Reported:
+    """Prints as its `_report`."""
+
+    def _report(self) -> Report:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+
 def number(value: float, digits: int = 6) -> str:
     return f"{value:.{digits}g}"
 
@@ -80,7 +93,7 @@ def describe_model(model: Model) -> Report:
     header = ["Estimate"]
     if model.coef.ndim == 2:
         header = [str(label) for label in (model.classes or ())[-coef.shape[1] :]]
-    rows = [[model.names[j], *map(number, coef[j])] for j in nonzero[:MAX_ROWS]]
+    rows = [[model.recipe.name_of(j), *map(number, coef[j])] for j in nonzero[:MAX_ROWS]]
     left_out = {"more": len(nonzero) - len(rows), "that are zero": len(coef) - len(nonzero)}
     notes = " and ".join(f"{count:,} {which}" for which, count in left_out.items() if count)
     below = [f"Not shown: {notes}."] if notes else []

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._families import Family
+from oddsmith._families import Family, find_family
 from oddsmith._input import Recipe, refuse_non_finite
+from oddsmith._input.factors import plain
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import correlate, multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
+
+if TYPE_CHECKING:
+    from oddsmith._what_if import WhatIf
 
 PREDICTION_TYPES = ("response", "link", "class")
 
@@ -64,6 +68,20 @@ def class_labels(classes: tuple[Any, ...]) -> NDArray[Any]:
     return np.array(classes) if is_uniform else np.fromiter(classes, object, len(classes))
 
 
+def _published_classes(family: str, classes: Sequence[Any] | None) -> tuple[Any, ...] | None:
+    if family in ("gaussian", "poisson"):
+        if classes is not None:
+            raise ValueError(f"classes does not apply to family={family!r}")
+        return None
+    if classes is None and family == "binomial":
+        return 0, 1
+    labels = () if classes is None else tuple(map(plain, classes))
+    if len(set(labels)) < max(len(labels), 2) or (family == "binomial" and len(labels) > 2):
+        count = "two" if family == "binomial" else "two or more"
+        raise ValueError(f"classes must list {count} distinct labels, not {classes!r}")
+    return labels
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Frozen):
     """Coefficients that predict. It holds no training rows.
@@ -82,6 +100,48 @@ class Model(Frozen):
     # along which they grow without end. A row is separated if it moves by more than 1 along it.
     _finite: Floats | None = None
     _direction: Floats | None = None
+
+    @staticmethod
+    def from_coefficients(
+        coef: Mapping[str, Any],
+        *,
+        family: str = "binomial",
+        link: str | None = None,
+        classes: Sequence[Any] | None = None,
+        levels: Mapping[str, Sequence[Any]] | None = None,
+    ) -> Model:
+        """Build a model from published coefficients.
+
+        Parameters
+        ----------
+        coef : dict
+            Keys are "(Intercept)", variables, or expressions such as "log(age)", "a:b" and
+            'I(sex == "F")'. A multinomial model has a list for each, with a value for every class
+            or for every class after the first.
+        family, link : str
+        classes : sequence, optional
+            The labels: the negative and the positive (by default 0 and 1), or all of the classes.
+        levels : dict, optional
+            The values that each text variable may take.
+        """
+        distribution = find_family(family, link)
+        if not hasattr(coef, "keys"):
+            raise TypeError(f"coef must be a dict of names and values, not {type(coef).__name__}")
+        names = sorted(coef.keys(), key=lambda name: name != "(Intercept)")
+        recipe = Recipe.from_names(names, levels)
+        labels = _published_classes(family, classes)
+        shapes = [(len(labels or ()) - k,) for k in (0, 1)] if family == "multinomial" else [()]
+        for name in names:
+            value = np.asarray(coef[name])
+            if not (
+                value.dtype.kind in "iuf" and value.shape in shapes and np.isfinite(value).all()
+            ):
+                wanted = "a finite number" + " for each class" * (family == "multinomial")
+                raise ValueError(f"coef[{name!r}] must be {wanted}, not {coef[name]!r}")
+            shapes = [value.shape]
+        outcome = recipe.outcome._replace(family=family, classes=labels)
+        values = np.array([coef[name] for name in names], np.float64)
+        return Model(read_only(values), replace(recipe, outcome=outcome), distribution)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -139,6 +199,18 @@ class Model(Frozen):
         result = self._from_link(eta, moves, type)
         return result[0] if result.ndim == 2 else result.tolist()[0]
 
+    def what_if(
+        self, row: Mapping[str, Any], changes: Mapping[str, Any], *, offset: Any = None
+    ) -> WhatIf:
+        """Compare a row's predicted mean with what it would be after `changes`.
+
+        Both are dicts of raw variables, so interactions and transforms follow. `changes` holds
+        the new values. The result has `before`, `after`, `difference` and `each`.
+        """
+        from oddsmith._what_if import what_if
+
+        return what_if(self, row, changes, offset)
+
     def __repr__(self) -> str:
         from oddsmith._display import describe_model
 
@@ -179,21 +251,27 @@ class Model(Frozen):
         eta = linear_predictors(self.recipe, matrix, self._weights, n_threads)
         if offset is not None:
             eta += offset.T
-        moves = None
-        if self._direction is not None:
-            direction = self._by_output(self._direction)
-            moves = linear_predictors(self.recipe, matrix, direction, n_threads)
-        return self._from_link(eta, moves, type)
+        return self._from_link(eta, self._moves(matrix, n_threads), type)
+
+    def _moves(self, matrix: Matrix, n_threads: int | None) -> Floats | None:
+        if self._direction is None:
+            return None
+        return linear_predictors(self.recipe, matrix, self._by_output(self._direction), n_threads)
+
+    def _at_limit(self, eta: Floats, moves: Floats | None, as_odds: bool = False) -> Floats:
+        """Follow the separating direction to its end. `as_odds`: no baseline is among the rows."""
+        if moves is None:
+            return eta
+        if self.coef.ndim == 2 and not as_odds:
+            return np.where(moves < moves.max(axis=0) - 1, -np.inf, eta)
+        return np.where(np.abs(moves) > 1, np.copysign(np.inf, moves), eta)
 
     def _from_link(self, eta: Floats, moves: Floats | None, type: str) -> NDArray[Any]:
         """Turn linear predictors, a row for each output, into predictions, a row for each case."""
         is_multinomial = self.coef.ndim == 2
         if type == "link" and self._has_baseline:
             eta, moves = eta[1:] - eta[0], None if moves is None else moves[1:]
-        if moves is not None and is_multinomial and type != "link":
-            eta[moves < moves.max(axis=0) - 1] = -np.inf
-        elif moves is not None:
-            eta = np.where(np.abs(moves) > 1, np.copysign(np.inf, moves), eta)
+        eta = self._at_limit(eta, moves, type == "link")
         if type == "class":
             chosen = eta.argmax(axis=0) if is_multinomial else (eta[0] >= 0).astype(np.intp)
             labels: NDArray[Any] = class_labels(self.classes or ())[chosen]

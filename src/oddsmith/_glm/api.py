@@ -10,10 +10,13 @@ import numpy as np
 
 from oddsmith._errors import SeparationWarning
 from oddsmith._families import Family, find_family
+from oddsmith._glm.covariance import SANDWICHES, Sandwich, augmented_root, sandwich_root
 from oddsmith._glm.estimate import estimate, limits
 from oddsmith._glm.fit import Fit
+from oddsmith._glm.training import as_sample, count_observations
 from oddsmith._input import Problem, prepare
 from oddsmith._input.factors import listed
+from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import read_only
@@ -32,6 +35,8 @@ def glm(
     missing: str = "raise",
     firth: bool = False,
     cov: str | None = "model",
+    cluster: Any = None,
+    weight_kind: str = "frequency",
     n_threads: int | None = None,
 ) -> Fit:
     """Fit a generalised linear model by maximum likelihood.
@@ -51,14 +56,21 @@ def glm(
     missing : {"raise", "drop"}
     firth : bool
         Maximise Firth's penalised likelihood, whose estimates are finite under separation.
-    cov : "model" or None
-        None skips the standard errors, which saves time when there are many columns.
+    cov : {"model", "HC0", "HC1", "HC2", "HC3"} or None
+        The inverse information, or a sandwich. None skips the standard errors, which saves time
+        when there are many columns. With `cluster` or sampling weights, "model" means "HC0".
+    cluster : array, or a column's name
+        A label for each row. Rows that share one may be correlated.
+    weight_kind : {"frequency", "sampling"}
+        Sampling (survey or inverse-probability) weights give sandwich errors, and their scale
+        does not matter.
     n_threads : int, optional
         By default, the cores that this process may use. Results do not depend on it.
     """
     distribution = find_family(family, link)
-    if cov not in ("model", None):
-        raise ValueError(f"cov must be 'model' or None, not {cov!r}")
+    is_plain = cov in ("model", None) and cluster is None and weight_kind == "frequency"
+    if not is_plain:
+        _check_covariance(cov, cluster, weight_kind)
     if firth and family == "gaussian":
         raise ValueError("firth=True does not apply to family='gaussian', which has no such bias")
     problem = prepare(
@@ -70,8 +82,25 @@ def glm(
         intercept=intercept,
         positive=positive,
         missing=missing,
+        aligned=None if cluster is None else {"cluster": cluster},
     )
-    fit = fit_problem(problem, distribution, firth, cov is not None, thread_count(n_threads))
+    sandwich = None
+    origin: dict[str, Any] = {}
+    if weights is not None:
+        origin = {"_weighted": True, "_weights_column": _column_name(weights)}
+    if not is_plain:
+        origin |= {"weight_kind": weight_kind, "_cluster_column": _column_name(cluster)}
+        if weight_kind == "sampling":
+            if weights is not None and problem.weights is None:
+                raise ValueError(
+                    "the weights of proportions are their trials; for sampling weights, give the "
+                    "response as successes and failures"
+                )
+            problem = as_sample(problem)
+        if cov is not None:
+            sandwich = Sandwich.of(problem, cov, weight_kind)
+    threads = thread_count(n_threads)
+    fit = fit_problem(problem, distribution, firth, cov is not None, threads, sandwich, origin)
     if fit._direction is not None:
         warnings.warn(
             f"the data are separated: {listed(fit.separated)} have no finite estimate, and are "
@@ -82,10 +111,33 @@ def glm(
     return fit
 
 
+def _check_covariance(cov: Any, cluster: Any, weight_kind: Any) -> None:
+    if cov not in ("model", *SANDWICHES, None):
+        choices = ", ".join(map(repr, ("model", *SANDWICHES)))
+        raise ValueError(f"cov must be {choices} or None, not {cov!r}; for clusters, pass cluster=")
+    if weight_kind not in ("frequency", "sampling"):
+        raise ValueError(f"weight_kind must be 'frequency' or 'sampling', not {weight_kind!r}")
+    if cluster is not None and cov not in ("model", "HC0", "HC1"):
+        raise ValueError(f"with cluster, cov must be 'HC0' or 'HC1', not {cov!r}")
+
+
+def _column_name(argument: Any) -> str | None:
+    return argument if isinstance(argument, str) else None
+
+
 def fit_problem(
-    problem: Problem, family: Family, firth: bool, want_cov: bool, n_threads: int
+    problem: Problem,
+    family: Family,
+    firth: bool,
+    want_cov: bool,
+    n_threads: int,
+    sandwich: Sandwich | None = None,
+    origin: dict[str, Any] | None = None,
 ) -> Fit:
-    """Fit data that is already checked. Separation raises no warning here."""
+    """Fit data that is already checked. Separation raises no warning here.
+
+    `origin` holds the Fit's fields that say where the weights and clusters came from.
+    """
     target = family.target(problem)
     found = estimate(problem, target, firth=firth, want_root=want_cov, n_threads=n_threads)
     basis, floor = found.basis, family.floor(problem)
@@ -99,14 +151,23 @@ def fit_problem(
     if basis.aliased is not None:
         coef = np.where(basis.aliased, np.nan, coef)
 
-    n_obs, value = _count_observations(problem), max(found.value, floor)
-    dispersion, root = 1.0, found.root
+    n_obs, value = count_observations(problem), max(found.value, floor)
+    if origin and origin.get("weight_kind") == "sampling":
+        n_obs = round(n_obs)
+    dispersion, root, penalised = 1.0, found.root, None
+    if firth:
+        loss = Firth(basis.design, found.loss).derivatives(found.coef)[0]
+        penalised = family.log_likelihood(problem, loss)
+    if sandwich is not None:
+        root = sandwich_root(found, problem, sandwich, n_obs)
+    elif firth and want_cov and (family.name, family.link) == ("binomial", "logit"):
+        root = augmented_root(found)
     if family.name == "gaussian":
         spare = n_obs - found.coef.size
         dispersion = 2 * value / spare if spare > 0 else math.nan
     if root is not None:
         root = basis.to_user(root.reshape(*found.coef.shape, -1)).reshape(coef.size, -1)
-        if dispersion != 1:
+        if dispersion != 1 and sandwich is None:
             root *= math.sqrt(dispersion)
 
     def public(by_output: Floats) -> Floats:
@@ -127,11 +188,9 @@ def fit_problem(
         iterations=found.iterations,
         firth=bool(firth),
         _root=root,
+        cov_type=sandwich.kind if sandwich else "model" if want_cov else None,
+        n_clusters=sandwich.n_clusters if sandwich else None,
+        n_dropped=problem.n_dropped,
+        penalised_loglik=penalised,
+        **(origin or {}),
     )
-
-
-def _count_observations(problem: Problem) -> float:
-    weights, trials = problem.weights, problem.trials
-    if trials is not None:
-        return float((trials > 0).sum() if weights is None else weights[trials > 0].sum())
-    return len(problem.y) if weights is None else float(weights.sum())

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oddsmith._glm import diagnostics
+from oddsmith._glm.training import Training
 from oddsmith._matrix import Floats
 from oddsmith._model import Model, read_only
 
 if TYPE_CHECKING:
     from oddsmith._display import Report
+    from oddsmith._glm.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Model):
     """A maximum-likelihood model with standard errors. It holds no training rows.
+
+    Methods that need those rows take them again: `data` for a formula, or `data` (X) and `y`, with
+    `weights` and `offset` if they were arrays. They refuse data that is not what was fitted.
 
     Attributes
     ----------
@@ -31,6 +38,12 @@ class Fit(Model):
         The number of coefficients that are not aliased.
     dispersion : float
         The residual variance for the Gaussian family, and 1 for the others.
+    cov_type : {"model", "HC0", "HC1", "HC2", "HC3"} or None
+    n_clusters : int or None
+    n_dropped : int
+        The number of rows left out for their missing values.
+    penalised_loglik : float or None
+        What Firth's method maximises. `loglik` and the criteria never include the penalty.
     """
 
     deviance: float
@@ -43,6 +56,14 @@ class Fit(Model):
     firth: bool
     # A row for each coefficient, class by class; its product with its transpose is `cov`.
     _root: Floats | None
+    cov_type: str | None = "model"
+    n_clusters: int | None = None
+    n_dropped: int = 0
+    penalised_loglik: float | None = None
+    weight_kind: str = "frequency"
+    _weighted: bool = False
+    _weights_column: str | None = None
+    _cluster_column: str | None = None
 
     @cached_property
     def se(self) -> Floats:
@@ -98,15 +119,197 @@ class Fit(Model):
     def bic(self) -> float:
         return math.log(self.n_obs) * self.n_parameters - 2 * self.loglik
 
+    @property
+    def r_squared(self) -> float:
+        """The share of the null deviance that is explained: R², or McFadden's for labels."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+
+    @property
+    def adjusted_r_squared(self) -> float:
+        """`r_squared` with each deviance divided by its degrees of freedom."""
+        spare = self.df_residual
+        return 1 - (1 - self.r_squared) * self.df_null / spare if spare > 0 else math.nan
+
+    def pseudo_r_squared(self, kind: str = "mcfadden") -> float:
+        """Return "mcfadden"'s, "cox_snell"'s or "nagelkerke"'s comparison with the null model."""
+        if kind not in ("mcfadden", "cox_snell", "nagelkerke"):
+            raise ValueError(f"kind must be 'mcfadden', 'cox_snell' or 'nagelkerke', not {kind!r}")
+        if self.family == "gaussian":
+            raise ValueError("a Gaussian fit has r_squared itself")
+        gain = self.null_deviance - self.deviance
+        null = gain - 2 * self.loglik
+        if kind == "mcfadden":
+            return gain / null
+        ceiling = -math.expm1(-null / self.n_obs) if kind == "nagelkerke" else 1
+        return -math.expm1(-gain / self.n_obs) / ceiling
+
     def summary(self) -> Report:
         """The coefficient table and the fit's statistics, as R prints them."""
         from oddsmith._glm.summary import summarise
 
         return summarise(self)
 
+    def table(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        level: float = 0.95,
+        interval: str = "wald",
+        terms: str | Sequence[str] | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Table:
+        """Tabulate the coefficients with tests, intervals, and odds or rate ratios.
+
+        Parameters
+        ----------
+        data, y, weights, offset
+            The training data, which only profile intervals need.
+        level : float
+        interval : {"wald", "profile"}
+            With "profile", `statistic` and `p_value` are those of likelihood-ratio tests too.
+        terms : str or sequence of str, optional
+            The terms or coefficients to show; by default all.
+        """
+        from oddsmith._glm.intervals import coefficient_table
+
+        if interval not in ("wald", "profile"):
+            raise ValueError(f"interval must be 'wald' or 'profile', not {interval!r}")
+        if interval == "wald":
+            return coefficient_table(self, level, terms, None)
+        if data is None:
+            raise ValueError("interval='profile' needs the data that was fitted: pass it first")
+        training = Training(self, data, y, weights, offset, n_threads)
+        return coefficient_table(self, level, terms, training)
+
+    def wald_test(self, terms: str | Sequence[str] | None = None) -> Table:
+        """Test jointly that the named terms or coefficients are zero, using `cov`.
+
+        By default, test in turn each term that no interaction contains.
+        """
+        from oddsmith._glm.hypotheses import wald_test
+
+        return wald_test(self, terms)
+
+    def lr_test(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Table:
+        """Like `wald_test`, but by refitting the training data without the terms."""
+        from oddsmith._glm.hypotheses import lr_test
+
+        return lr_test(Training(self, data, y, weights, offset, n_threads), terms)
+
+    def compare(self, other: Fit) -> Table:
+        """Test the smaller of two nested fits against the larger, by their likelihood ratio."""
+        from oddsmith._glm.hypotheses import compare
+
+        return compare(self, other)
+
+    def predict_interval(
+        self,
+        data: Any,
+        type: str = "response",
+        *,
+        level: float = 0.95,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Table:
+        """Predict the mean (or the "link") of any rows, with `se` and limits `low` and `high`.
+
+        The interval is symmetric on the link's scale, so it stays within the mean's range.
+        """
+        from oddsmith._glm.intervals import predict_interval
+
+        return predict_interval(self, data, level, type, offset, n_threads)
+
+    def marginal_effects(
+        self,
+        data: Any,
+        *,
+        variables: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        weights: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Table:
+        """Average each raw variable's effect on the mean over the rows of any `data`.
+
+        A number's effect is a derivative; a factor's is the difference between setting every row
+        to a level and to the first level. Interactions and transforms follow.
+        """
+        from oddsmith._glm.effects import marginal_effects
+
+        return marginal_effects(self, data, variables, level, weights, offset, n_threads)
+
+    def residuals(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        type: str = "deviance",
+        weights: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Return the training rows' "deviance", "pearson", "response" or "working" residuals."""
+        return diagnostics.residuals(Training(self, data, y, weights, offset, n_threads), type)
+
+    def leverage(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Return the training rows' hat values."""
+        return diagnostics.leverage(Training(self, data, y, weights, offset, n_threads))
+
+    def cooks_distance(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Return how far leaving out each training row moves the fit; NaN at leverage 1."""
+        return diagnostics.cooks_distance(Training(self, data, y, weights, offset, n_threads))
+
+    @cached_property
+    def _labels(self) -> tuple[str, ...]:
+        """A name for each row of `cov`."""
+        if self.coef.ndim == 1:
+            return self.names
+        return tuple(f"{label}:{name}" for label in (self.classes or ())[1:] for name in self.names)
+
+    @property
+    def _df_of_t(self) -> float | None:
+        """The degrees of freedom of t and F tests; None where the normal distribution applies."""
+        if self.family != "gaussian":
+            return None
+        return self.n_clusters - 1 if self.n_clusters else self.df_residual
+
     def _checked_root(self) -> Floats:
         if self._root is None:
             raise ValueError("this model was fitted with cov=None, so it has no standard errors")
+        if self._weighted and self.dispersion != self.dispersion:
+            raise ValueError(
+                f"the weights count {self.n_obs:g} observations for {self.rank:,} coefficients, "
+                "which leaves none for the variance; if they are not counts, use "
+                "weight_kind='sampling', or rescale them to sum to the number of rows"
+            )
         return self._root
 
     def _names_where(self, marks: NDArray[np.bool_]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,11 @@ from oddsmith._input.response import (
     FAMILIES,
     Observed,
     Outcome,
+    apply_outcome,
     evaluate_observed,
     learn_response,
     read_observed,
+    without_weightless,
 )
 from oddsmith._input.syntax import Node, label, name_node, names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
@@ -55,6 +57,7 @@ class Problem(NamedTuple):
     classes: tuple[Any, ...] | None
     rows: Indices | None
     aligned: dict[str, NDArray[Any]]
+    n_dropped: int = 0
 
 
 def prepare(
@@ -123,13 +126,63 @@ def prepare(
         refuse_non_finite(matrix, recipe, rows.kept)
     if trials is weights:
         weights = None
-    return Problem(matrix, recipe, y, weights, offset, trials, classes, rows.kept, rows.aligned)
+    kept, n_dropped = rows.kept, rows.given - rows.count
+    return Problem(
+        matrix, recipe, y, weights, offset, trials, classes, kept, rows.aligned, n_dropped
+    )
+
+
+def prepare_again(
+    recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool
+) -> tuple[Problem, int]:
+    """Read training data with a fit's own recipe. Also return its length before any dropping."""
+    outcome = recipe.outcome
+    if outcome.node is not None and y is not None:
+        raise ValueError("the formula finds the response in the data: leave out y")
+    if outcome.node is None and y is None:
+        table = as_table(data)
+        if table is None or outcome.name not in table.names:
+            raise ValueError("the model was fitted to X and y: pass y too")
+        y = table.raw(outcome.name)
+    needed = () if outcome.node is None else names_in(outcome.node)
+    data, rows = read_again(recipe, data, y, extras, drop, needed)
+    matrix, offset = recipe.matrix(data, rows.offset)
+    observed, weights = rows.observed, rows.weights
+    if outcome.node is not None:
+        evaluator = Evaluator(data, recipe.layout.constants, rows.kept)
+        observed = evaluate_observed(outcome.node, evaluator)
+    if outcome.classes and not outcome.grouped:
+        observed = [without_weightless(observed[0], outcome.name, weights), *observed[1:]]
+    values, trials, classes = apply_outcome(outcome, observed)
+    if outcome.grouped and trials is None:
+        weights, trials = None, weights
+    problem = Problem(matrix, recipe, values, weights, offset, trials, classes, rows.kept, {})
+    return problem, rows.given
+
+
+def read_again(
+    recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool, also: Iterable[str]
+) -> tuple[Any, _Rows]:
+    """Return the complete rows as data for `recipe.matrix`, `also` with those columns."""
+    family = recipe.outcome.family or ""
+    rows, given = _Rows(family, drop), {k: v for k, v in extras.items() if v is not None}
+    observed = [] if y is None else read_observed(y, family)
+    table = recipe._table(data)
+    if table is None:
+        check_aligned(y=y, **given)
+        matrix = array_matrix(data, "X")
+        rows.complete(matrix.n_rows, {}, observed, given, incomplete_rows(matrix) if drop else None)
+        return (data if rows.kept is None else rows.keep(matrix).blocks[0]), rows
+    given |= {key: table.raw(name) for key, name in given.items() if isinstance(name, str)}
+    columns, n_rows = table.read(dict.fromkeys([*recipe.variables, *also]), y=y, **given)
+    return rows.complete(n_rows, columns, observed, given), rows
 
 
 class _Rows:
     """Everything but the predictors that has a value in each row."""
 
     count: int
+    given: int
     observed: Observed
     kept: Indices | None = None
     weights: Floats | None = None
@@ -153,7 +206,7 @@ class _Rows:
             raise ValueError("the data has no rows")
         for column in observed:
             check_length(length(column), n_rows, "y")
-        self.count, self.observed = n_rows, observed
+        self.given, self.count, self.observed = n_rows, n_rows, observed
         if not (columns or extras or self.drop):
             return columns
 

@@ -108,6 +108,12 @@ class Recipe:
     def response(self) -> str:
         return self.outcome.name
 
+    def name_of(self, position: int) -> str:
+        """Return `names[position]`, without spelling out the rest of a huge array's."""
+        if isinstance(self.source, int) and position >= self.intercept:
+            return f"x{position - self.intercept}"
+        return INTERCEPT if position < self.intercept else self.names[position]
+
     def column_title(self, column: int) -> str:
         """Describe a column of the matrix, for a message."""
         if isinstance(self.source, int):

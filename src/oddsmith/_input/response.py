@@ -98,7 +98,7 @@ def learn_response(
             raise ValueError(f"{name} has two columns, which needs family='binomial'")
         if family != "multinomial":
             return Response(_numbers(column, name, family, rows))
-        codes, classes = class_labels(_without_weightless(column, name, weights), name, rows)
+        codes, classes = class_labels(without_weightless(column, name, weights), name, rows)
         return Response(codes.astype(np.float64), None, classes)
 
     if len(observed) == 2:
@@ -108,7 +108,7 @@ def learn_response(
         _check_whole(trials, "weights, as the trials of proportions,", rows)
         _check_whole(y * trials, f"{name} times weights, as successes,", rows)
     else:
-        column = _without_weightless(column, name, weights)
+        column = without_weightless(column, name, weights)
         is_positive, labels = binary_labels(column, positive, name, rows, _OTHER_RESPONSES)
         return Response(is_positive.astype(np.float64), None, labels)
     if positive is not None:
@@ -176,7 +176,7 @@ def _holds_proportions(column: Column) -> bool:
     return bool(((column > 0) & (column < 1)).any() and column.min() >= 0 and column.max() <= 1)
 
 
-def _without_weightless(column: Column, name: str, weights: Floats | None) -> Column:
+def without_weightless(column: Column, name: str, weights: Floats | None) -> Column:
     """Move the rows of any class whose total weight is 0 into a class that has weight."""
     if weights is None or all_at_least(weights, math.ulp(0)):
         return column

@@ -1,0 +1,120 @@
+"""The data that a Fit was fitted to, passed in again and checked against it."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oddsmith._errors import ConvergenceError
+from oddsmith._glm.estimate import Estimate, estimate
+from oddsmith._input import Problem, refuse_non_finite
+from oddsmith._input.problem import prepare_again
+from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.pool import thread_count
+from oddsmith._matrix import Floats
+from oddsmith._model import linear_predictors
+
+if TYPE_CHECKING:
+    from oddsmith._glm.fit import Fit
+
+
+def count_observations(problem: Problem) -> float:
+    weights, trials = problem.weights, problem.trials
+    if trials is not None:
+        return float((trials > 0).sum() if weights is None else weights[trials > 0].sum())
+    return len(problem.y) if weights is None else float(weights.sum())
+
+
+def as_sample(problem: Problem) -> Problem:
+    """Rescale sampling weights to a mean of 1 over the rows that count."""
+    if problem.weights is None:
+        return problem
+    weights = problem.weights / problem.weights.max()
+    counted = count_observations(problem._replace(weights=(weights > 0) * 1.0))
+    weights *= counted / count_observations(problem._replace(weights=weights))
+    return problem._replace(weights=weights)
+
+
+def fitted_weights(fit: Fit, weights: Any) -> Any:
+    """Return the weights given, or else the name of the column that the fit took them from."""
+    if weights is None and fit._weighted and fit._weights_column is None:
+        raise ValueError("the model was fitted with an array of weights: pass weights= too")
+    return fit._weights_column if weights is None else weights
+
+
+class Training:
+    """Raises ValueError unless the data reproduce the fit. The rows may come in any order."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        data: Any,
+        y: Any,
+        weights: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.fit, self.n_threads = fit, thread_count(n_threads)
+        extras = {"weights": fitted_weights(fit, weights), "offset": offset}
+        extras["cluster"] = fit._cluster_column if fit.n_dropped else None
+        problem, self.n_given = prepare_again(fit.recipe, data, y, extras, fit.n_dropped > 0)
+        self.problem = problem = as_sample(problem) if fit.weight_kind == "sampling" else problem
+        self._require("number of observations", count_observations(problem), fit.n_obs)
+        self.target, self.floor = fit._family.target(problem), fit._family.floor(problem)
+
+    @cached_property
+    def found(self) -> Estimate:
+        """The optimum, found again in coordinates that keep its digits."""
+        fit = self.fit
+        try:
+            found = estimate(
+                self.problem, self.target, firth=fit.firth, want_root=True, n_threads=self.n_threads
+            )
+        except ConvergenceError:
+            self._require("deviance", math.nan, fit.deviance)
+        self._require("deviance", 2 * max(found.value - self.floor, 0), fit.deviance, 1e-7)
+        # Columns that were rescaled or swapped leave the deviance as it was.
+        coef = found.basis.to_user(found.coef[..., None].copy())[..., 0]
+        coef[:, 0] += self.target.level
+        assert found.root is not None
+        root = found.basis.to_user(found.root.reshape(*found.coef.shape, -1).copy())
+        unit = math.sqrt(fit.null_deviance) if fit.family == "gaussian" else 1.0
+        slack = 1e-6 * (np.abs(coef) + unit * np.sqrt(np.vecdot(root, root))).ravel()
+        fitted = fit.coef.T.ravel()
+        for j in np.flatnonzero(np.isfinite(fitted) & (np.abs(coef.ravel() - fitted) > slack)):
+            self._require(f"coefficient of {fit._labels[j]}", coef.flat[j], fitted[j])
+        return found
+
+    def linear_predictors(self) -> Floats:
+        """A row for each output and for a baseline class, with the offset and any infinities."""
+        fit, problem, level = self.fit, self.problem, self.target.level
+        if problem.rows is not None:
+            refuse_non_finite(problem.matrix, fit.recipe, problem.rows)
+        eta = linear_predictors(fit.recipe, problem.matrix, fit._weights, self.n_threads)
+        outputs = eta[fit._has_baseline :]
+        value = self.target.loss.derivatives(outputs - level if level else outputs)[0]
+        if not math.isclose(2 * (value - self.floor), fit.deviance, rel_tol=1e-11):
+            # Other data, separation, or coefficients too ill-conditioned to reproduce the fit.
+            outputs[:] = multiply(self.found.basis.design, self.found.coef) + level
+        if problem.offset is not None:
+            eta += problem.offset.T
+        return fit._at_limit(eta, fit._moves(problem.matrix, self.n_threads))
+
+    def in_place(self, values: Floats) -> Floats:
+        """Give the rows that were dropped NaN, so that the result lines up with the data."""
+        if self.problem.rows is None:
+            return values
+        padded = np.full((self.n_given, *values.shape[1:]), np.nan)
+        padded[self.problem.rows] = values
+        return padded
+
+    def _require(self, what: str, given: float, fitted: float, tolerance: float = 1e-9) -> None:
+        noise = 1e-14 * self.fit.null_deviance if what == "deviance" else 0
+        if not math.isclose(given, fitted, rel_tol=tolerance, abs_tol=noise):
+            raise ValueError(
+                f"this is not the data that was fitted: its {what} is {given:.10g}, but the "
+                f"fit's is {fitted:.10g}; pass the same rows, weights and offset"
+            )
