@@ -7,6 +7,8 @@ kernels = [
   'design',
   'elementwise',
   'firth',
+  'gibbs',
+  'gibbs_joint',
   'gram',
   'gram_model',
   'likelihood',
@@ -19,6 +21,7 @@ kernels = [
   'resample',
   'residual_model',
   'sweep',
+  'variates',
 ]
 
 # Cython finds `oddsmith._kernels.x` by its path, so give this folder that path.
@@ -58,6 +61,11 @@ kernel_dependency = declare_dependency(
     '-fno-math-errno',
     '-fno-trapping-math',
     '-ffp-contract=fast',
+  ],
+  # NumPy ships its random distributions as static libraries beside its headers.
+  link_args: [
+    numpy_include.stdout().strip() / '../../random/lib/libnpyrandom.a',
+    numpy_include.stdout().strip() / '../lib/libnpymath.a',
   ],
   dependencies: meson.get_compiler('c').find_library('m', required: false),
 )

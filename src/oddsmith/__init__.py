@@ -6,6 +6,20 @@ from typing import TYPE_CHECKING, Any
 from oddsmith._kernels import instruction_set as instruction_set
 
 if TYPE_CHECKING:
+    from oddsmith._bayes.api import bayes as bayes
+    from oddsmith._bayes.conjugate import LinearPosterior as LinearPosterior
+    from oddsmith._bayes.conjugate import bayes_linear as bayes_linear
+    from oddsmith._bayes.evidence import Evidence as Evidence
+    from oddsmith._bayes.evidence import ModelProbabilities as ModelProbabilities
+    from oddsmith._bayes.evidence import beta_binomial_evidence as beta_binomial_evidence
+    from oddsmith._bayes.evidence import laplace_evidence as laplace_evidence
+    from oddsmith._bayes.evidence import model_probabilities as model_probabilities
+    from oddsmith._bayes.means import hard_threshold as hard_threshold
+    from oddsmith._bayes.means import horseshoe_mean as horseshoe_mean
+    from oddsmith._bayes.means import james_stein as james_stein
+    from oddsmith._bayes.means import soft_threshold as soft_threshold
+    from oddsmith._bayes.posterior import MixingWarning as MixingWarning
+    from oddsmith._bayes.posterior import Posterior as Posterior
     from oddsmith._errors import ConvergenceError as ConvergenceError
     from oddsmith._errors import SeparationWarning as SeparationWarning
     from oddsmith._evaluate.area import auc as auc
@@ -40,6 +54,20 @@ __version__ = "0.1.0"
 
 # Public name -> its module. Modules load on first use, which keeps the import cheap.
 _HOMES: dict[str, str] = {
+    "bayes": "_bayes.api",
+    "Posterior": "_bayes.posterior",
+    "MixingWarning": "_bayes.posterior",
+    "bayes_linear": "_bayes.conjugate",
+    "LinearPosterior": "_bayes.conjugate",
+    "Evidence": "_bayes.evidence",
+    "ModelProbabilities": "_bayes.evidence",
+    "beta_binomial_evidence": "_bayes.evidence",
+    "laplace_evidence": "_bayes.evidence",
+    "model_probabilities": "_bayes.evidence",
+    "james_stein": "_bayes.means",
+    "soft_threshold": "_bayes.means",
+    "hard_threshold": "_bayes.means",
+    "horseshoe_mean": "_bayes.means",
     "auc": "_evaluate.area",
     "multiclass_auc": "_evaluate.area",
     "Calibration": "_evaluate.calibration",

@@ -1,0 +1,1 @@
+"""Bayesian regression, model evidence and shrinkage of normal means."""

@@ -1,0 +1,238 @@
+"""The linear model with a conjugate prior, in closed form."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith._bayes.posterior import tails
+from oddsmith._bayes.priors import positive_number, positive_pair
+from oddsmith._display import MAX_ROWS, Report, heading, number
+from oddsmith._errors import require_memory
+from oddsmith._evaluate.inputs import check_choice
+from oddsmith._families import find_family
+from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
+from oddsmith._matrix import Floats
+from oddsmith._model import Model, linear_predictors, read_only
+
+_ROWS_PER_BLOCK = 4096
+
+
+class Predictive(NamedTuple):
+    """Each row's distribution: `mean` plus `scale` times Student's t (normal if `df` is inf)."""
+
+    mean: Floats
+    scale: Floats
+    df: float
+
+    def interval(self, level: float = 0.95) -> Floats:
+        """Return a row of (low, high) for each row."""
+        from scipy.special import stdtrit
+
+        ends: Floats = self.mean[:, None] + self.scale[:, None] * stdtrit(self.df, tails(level))
+        return ends
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LinearPosterior(Model):
+    """An exact posterior: a Model whose `coef` is the posterior mean. It holds no training rows.
+
+    Attributes
+    ----------
+    log_evidence : float
+        The log density of the response with every parameter integrated out.
+    sigma, df : float
+        The noise's scale and the posterior's degrees of freedom, infinite if `sigma` was given.
+    n_obs : float
+        The number of rows, each counted as often as its weight says.
+    """
+
+    log_evidence: float
+    sigma: float
+    df: float
+    n_obs: float
+    _root: Floats  # Its product with its transpose is the posterior's scale matrix.
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The posterior covariance; infinite when `df` is 2 or less."""
+        return read_only(self._root @ self._root.T * self._inflation)
+
+    @cached_property
+    def sd(self) -> Floats:
+        """The posterior standard deviations."""
+        return read_only(self._marginals.scale * math.sqrt(self._inflation))
+
+    def interval(self, level: float = 0.95) -> Floats:
+        """Return credible intervals: a row of (low, high) for each term."""
+        return self._marginals.interval(level)
+
+    def predictive(self, data: Any, type: str = "outcome", *, offset: Any = None) -> Predictive:
+        """Return the distribution of a new observation ("outcome") or of its mean ("response")."""
+        check_choice(type, "type", ("outcome", "response"))
+        matrix, offsets = self.recipe.matrix(data, offset)
+        mean = self._predict(matrix, offsets, "response")
+        variance = np.full(len(mean), self.sigma**2 if type == "outcome" else 0.0)
+        directions = np.ascontiguousarray(self._root.T)
+        for start in range(0, len(mean), _ROWS_PER_BLOCK):
+            rows = slice(start, start + _ROWS_PER_BLOCK)
+            spread = linear_predictors(self.recipe, take_rows(matrix, rows), directions)
+            variance[rows] += np.einsum("ji,ji->i", spread, spread)
+        return Predictive(read_only(mean), read_only(np.sqrt(variance)), self.df)
+
+    def summary(self, level: float = 0.95) -> Report:
+        """The table of means, standard deviations and credible intervals."""
+        return self._report(level, len(self.coef))
+
+    def __repr__(self) -> str:
+        return self._report(0.95, MAX_ROWS).text()
+
+    def _repr_html_(self) -> str:
+        return self._report(0.95, MAX_ROWS).html()
+
+    @property
+    def _inflation(self) -> float:
+        return 1 / (1 - 2 / self.df) if self.df > 2 else math.inf
+
+    @property
+    def _marginals(self) -> Predictive:
+        return Predictive(self.coef, np.sqrt(np.vecdot(self._root, self._root)), self.df)
+
+    def _report(self, level: float, count: int) -> Report:
+        table = np.c_[self.coef, self.sd, self.interval(level)][:count]
+        rows = [[name, *map(number, row)] for name, row in zip(self.names, table, strict=False)]
+        header = ["", "Mean", "SD", *(f"{100 * end:.6g}%" for end in tails(level))]
+        below = [f"Noise scale: {number(self.sigma)}", f"Log evidence: {self.log_evidence:.7g}"]
+        if count < len(self.coef):
+            below.append(f"Not shown: {len(self.coef) - count:,} more; see summary().")
+        return Report(heading("Conjugate posterior", self), header, rows, below)
+
+
+def bayes_linear(
+    X: Any,
+    y: Any,
+    *,
+    prior_cov: Any,
+    prior_mean: Any = 0.0,
+    sigma: float | None = None,
+    noise_prior: tuple[float, float] | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    missing: str = "raise",
+) -> LinearPosterior:
+    """Return the exact posterior of a linear model with a normal prior.
+
+    Parameters
+    ----------
+    X, y : predictors and response, or a formula and its data
+    prior_cov : float, vector of variances, or matrix
+    prior_mean : float or vector
+        Both are in the data's own units and ordered as `names`, the intercept included.
+    sigma : float, optional
+        The noise's standard deviation. Give either this or `noise_prior`.
+    noise_prior : (shape, rate), optional
+        An inverse-gamma prior on the noise variance. The coefficients' prior covariance is then
+        `prior_cov` times that variance, and the posterior is Student's t.
+    weights, offset, intercept, missing
+        As in `glm`.
+    """
+    from scipy.linalg import solve_triangular
+
+    if (sigma is None) == (noise_prior is None):
+        raise ValueError("give either sigma, if the noise is known, or noise_prior=(shape, rate)")
+    unit = 1.0 if sigma is None else positive_number(sigma, "sigma")
+    noise = None if noise_prior is None else positive_pair(noise_prior, "noise_prior")
+    problem = prepare(
+        X,
+        y,
+        family="gaussian",
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        missing=missing,
+    )
+    refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
+    size = len(problem.recipe.names)
+    require_memory(64.0 * size * size, f"the covariance of {size:,} coefficients")
+    mean = np.broadcast_to(_read_prior(prior_mean, "prior_mean", size, 1), size)
+    root = _covariance_root(_read_prior(prior_cov, "prior_cov", size, 2), size)
+    # With coef = mean + root z, z is standard normal and its posterior is a least-squares problem.
+    rows = _triangle(problem) / unit
+    data = np.c_[rows[:, :size] @ root, rows[:, size] - rows[:, :size] @ mean]
+    upper = np.linalg.qr(np.vstack([data, np.eye(size, size + 1)]), "r")
+    if not np.isfinite(upper).all():
+        raise ValueError("the data times the prior's spread overflows: rescale the columns")
+    spread = solve_triangular(upper[:size, :size], root.T, "T").T
+    coef, squares = mean + spread @ upper[:size, size], float(upper[size, size]) ** 2
+    count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
+    log_evidence = -count * math.log(unit * math.sqrt(2 * math.pi))
+    log_evidence -= float(np.log(np.abs(upper.diagonal()[:size])).sum())
+    df = math.inf
+    if noise is None:
+        log_evidence -= squares / 2
+    else:
+        shape, rate = noise[0] + count / 2, noise[1] + squares / 2
+        log_evidence += noise[0] * math.log(noise[1]) - math.lgamma(noise[0])
+        log_evidence -= shape * math.log(rate) - math.lgamma(shape)
+        df, unit = 2 * shape, math.sqrt(rate / shape)
+        spread *= unit
+    return LinearPosterior(
+        read_only(coef),
+        problem.recipe,
+        find_family("gaussian"),
+        log_evidence=log_evidence,
+        sigma=unit,
+        df=df,
+        n_obs=count,
+        _root=read_only(spread),
+    )
+
+
+def _triangle(problem: Problem) -> Floats:
+    """The R of the weighted [1, X, y], a block of rows at a time."""
+    y = problem.y if problem.offset is None else problem.y - problem.offset
+    upper = np.empty((0, len(problem.recipe.names) + 1))
+    for start in range(0, len(y), _ROWS_PER_BLOCK):
+        rows = slice(start, start + _ROWS_PER_BLOCK)
+        ones = np.ones((len(y[rows]), int(problem.recipe.intercept)))
+        block = np.c_[ones, to_dense(take_rows(problem.matrix, rows)), y[rows]]
+        if problem.weights is not None:
+            block *= np.sqrt(problem.weights[rows, None])
+        upper = np.linalg.qr(np.vstack([upper, block]), "r")
+    return upper
+
+
+def _read_prior(value: Any, name: str, size: int, max_dimensions: int) -> Floats:
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must hold numbers, not {array.dtype}")
+    if array.ndim > max_dimensions or set(array.shape) - {size}:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but there are {size:,} coefficients, "
+            "counting any intercept"
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite")
+    return array.astype(np.float64)
+
+
+def _covariance_root(cov: Floats, size: int) -> Floats:
+    variances = cov.diagonal() if cov.ndim == 2 else np.broadcast_to(cov, size)
+    if variances.min() < 0:
+        raise ValueError(f"prior_cov has a negative variance in place {variances.argmin()}")
+    sd = np.sqrt(variances)
+    if cov.ndim < 2:
+        return np.diag(sd)
+    # As correlations, the checks do not depend on the columns' units.
+    divisor = np.where(sd > 0, sd, 1)
+    correlation = cov / divisor / divisor[:, None]
+    values, vectors = np.linalg.eigh(correlation)
+    if np.abs(correlation - correlation.T).max() > 1e-8 or values[0] < -1e-10 * size:
+        raise ValueError("prior_cov must be symmetric and positive semi-definite")
+    root: Floats = sd[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    return root

@@ -1,0 +1,301 @@
+"""Posterior draws, and what is read from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._display import MAX_ROWS, Report, heading, number
+from oddsmith._errors import require_memory
+from oddsmith._evaluate.inputs import check_choice, share, whole_number
+from oddsmith._families import Family
+from oddsmith._input import Recipe, take_rows
+from oddsmith._matrix import Floats, Indices, Matrix
+from oddsmith._model import (
+    Frozen,
+    Model,
+    check_prediction_type,
+    class_labels,
+    linear_predictors,
+    read_only,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_RHAT = 1.05
+MIN_ESS = 100
+_VALUES_PER_BLOCK = 1 << 21
+
+
+class MixingWarning(UserWarning):
+    """The chains have not explored the posterior well enough to trust their summaries."""
+
+
+def tails(level: float) -> list[float]:
+    return [(1 - share(level, "level")) / 2, (1 + level) / 2]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Frozen):
+    """Draws from a regression's posterior. It holds no training rows.
+
+    Attributes
+    ----------
+    draws : ndarray (chain, draw, term)
+        In the data's own units, with the terms aligned with `names`.
+    scale, sigma : ndarray (chain, draw)
+        The global scale, and the noise's standard deviation (None for the binomial family).
+    rhat, ess : ndarray
+        Each term's rank-normalised split R-hat and bulk effective sample size.
+    prior : str
+    thin : int
+        The sampler's steps from one draw to the next.
+    """
+
+    draws: Floats
+    scale: Floats
+    sigma: Floats | None
+    rhat: Floats
+    ess: Floats
+    prior: str
+    thin: int
+    recipe: Recipe
+    _family: Family
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The terms' names, with the intercept first."""
+        return self.recipe.names
+
+    @property
+    def family(self) -> str:
+        return self._family.name
+
+    @property
+    def link(self) -> str:
+        return self._family.link
+
+    @property
+    def positive(self) -> Any:
+        """The label whose probability a binomial model predicts."""
+        return self.model().positive
+
+    @cached_property
+    def coef(self) -> Floats:
+        """The posterior means."""
+        return read_only(self._pooled.mean(axis=0))
+
+    @cached_property
+    def sd(self) -> Floats:
+        """The posterior standard deviations."""
+        return read_only(self._pooled.std(axis=0, ddof=1))
+
+    @cached_property
+    def inclusion(self) -> Floats:
+        """Under the spike and slab, each term's posterior probability of not being zero."""
+        if self.prior != "spike_slab":
+            raise AttributeError(f"inclusion needs prior='spike_slab', not {self.prior!r}")
+        return read_only((self._pooled != 0).mean(axis=0))
+
+    @property
+    def mixed(self) -> bool:
+        """Whether every R-hat is at most 1.05 and every effective sample size at least 100."""
+        return bool((self.rhat <= MAX_RHAT).all() and (self.ess >= MIN_ESS).all())
+
+    def interval(self, level: float = 0.95) -> Floats:
+        """Return equal-tailed credible intervals: a row of (low, high) for each term."""
+        ends: Floats = np.quantile(self._pooled, tails(level), axis=0).T
+        return ends
+
+    def model(self) -> Model:
+        """Return a Model with the posterior means as its coefficients, to save or to serve."""
+        return Model(self.coef, self.recipe, self._family)
+
+    def predict(
+        self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
+    ) -> NDArray[Any]:
+        """Return each row's posterior mean prediction. The arguments are `Model.predict`'s.
+
+        A probability is averaged over the draws, so it is less extreme than that of `model()`.
+        """
+        check_prediction_type(type, self.recipe)
+        if type == "link" or self.family == "gaussian":
+            return self.model().predict(data, type, offset=offset, n_threads=n_threads)
+        blocks = self._blocks(*self.recipe.matrix(data, offset), "response", 0, n_threads)
+        mean = np.concatenate([block.mean(axis=0) for block in blocks])
+        if type == "response":
+            return mean
+        labels: NDArray[Any] = class_labels(self.recipe.outcome.classes or ())[(mean >= 0.5) * 1]
+        return labels
+
+    def predict_interval(
+        self,
+        data: Any,
+        type: str = "response",
+        *,
+        level: float = 0.95,
+        offset: Any = None,
+        seed: int = 0,
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Return a row of (low, high) for each row of `data`. `type` is as in `predict_draws`."""
+        ends = tails(level)
+        blocks = self._blocks(*self.recipe.matrix(data, offset), type, seed, n_threads)
+        return np.concatenate([np.quantile(block, ends, axis=0).T for block in blocks])
+
+    def predict_draws(
+        self,
+        data: Any,
+        type: str = "response",
+        *,
+        offset: Any = None,
+        seed: int = 0,
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Return the prediction under each draw, as (chain, draw, row).
+
+        Parameters
+        ----------
+        type : {"response", "link", "outcome"}
+            The mean, the linear predictor, or a new observation simulated with `seed` (for the
+            binomial family, 1 for the positive class and 0 for the other).
+        """
+        matrix, offsets = self.recipe.matrix(data, offset)
+        require_memory(
+            16.0 * self.scale.size * matrix.n_rows,
+            f"{self.scale.size:,} draws for each of {matrix.n_rows:,} rows",
+            "; predict and predict_interval need far less",
+        )
+        blocks = list(self._blocks(matrix, offsets, type, seed, n_threads))
+        return np.hstack(blocks).reshape(*self.scale.shape, matrix.n_rows)
+
+    def summary(self, level: float = 0.95) -> Report:
+        """The table of means, standard deviations, credible intervals and diagnostics."""
+        return self._report(np.arange(len(self.names)), level)
+
+    def plot(
+        self, terms: Sequence[str] | None = None, *, level: float = 0.95, ax: Axes | None = None
+    ) -> Axes:
+        """Plot the means with their 50% and `level` credible intervals.
+
+        By default it shows up to 30 terms that stand furthest from zero, without the intercept.
+        """
+        from oddsmith._bayes.plots import plot_intervals
+
+        return plot_intervals(self, self._choose(terms, MAX_ROWS), level, ax)
+
+    def plot_trace(self, terms: Sequence[str] | None = None) -> list[Axes]:
+        """Plot each chain's draws, a panel for each term and one for the global scale.
+
+        By default it shows the four terms with the least effective sample size.
+        """
+        from oddsmith._bayes.plots import plot_trace
+
+        chosen = self.ess.argsort()[:4] if terms is None else self._choose(terms, MAX_ROWS)
+        return plot_trace(self, chosen)
+
+    def to_arviz(self) -> Any:
+        """Return the draws for ArviZ: `coef`, along the dimension `term`, `scale` and `sigma`."""
+        try:
+            import arviz
+        except ImportError as error:
+            raise ImportError("to_arviz needs ArviZ: pip install 'oddsmith[arviz]'") from error
+        values = {"coef": self.draws, "scale": self.scale, "sigma": self.sigma}
+        dataset = arviz.dict_to_dataset(
+            {name: draws.copy() for name, draws in values.items() if draws is not None},
+            coords={"term": list(self.names)},
+            dims={"coef": ["term"]},
+        )
+        return arviz.InferenceData(posterior=dataset)
+
+    def __repr__(self) -> str:
+        return self._brief().text()
+
+    def _repr_html_(self) -> str:
+        return self._brief().html()
+
+    @property
+    def _pooled(self) -> Floats:
+        return self.draws.reshape(-1, self.draws.shape[2])
+
+    def _blocks(
+        self, matrix: Matrix, offset: Floats | None, type: str, seed: int, n_threads: int | None
+    ) -> Iterator[Floats]:
+        """Yield (draw, row) for a few rows at a time."""
+        check_choice(type, "type", ("response", "link", "outcome"))
+        rng = np.random.default_rng(whole_number(seed, "seed", 0))
+        # One pass over all the rows, so that an error gives the user's row number.
+        linear_predictors(self.recipe, matrix, self.coef[None], n_threads)
+        step = max(_VALUES_PER_BLOCK // self.scale.size, 8)
+        for start in range(0, max(matrix.n_rows, 1), step):
+            rows = slice(start, start + step)
+            eta = linear_predictors(self.recipe, take_rows(matrix, rows), self._pooled, n_threads)
+            if offset is not None:
+                eta += offset[rows]
+            values = eta if type == "link" else self._family.mean(eta)
+            if type != "outcome":
+                yield values
+            elif self.sigma is None:
+                yield (rng.random(values.shape) < values).astype(np.float64)
+            else:
+                yield values + self.sigma.reshape(-1, 1) * rng.standard_normal(values.shape)
+
+    def _choose(self, terms: Sequence[str] | None, count: int) -> Indices:
+        """Find the named terms, or else the `count` that stand furthest from zero."""
+        if terms is None:
+            first = int(self.recipe.intercept and len(self.names) > 1)
+            strength = np.abs(self.coef) / np.where(self.sd > 0, self.sd, np.inf)
+            return first + np.sort(np.argsort(-strength[first:], kind="stable")[:count])
+        places = {name: j for j, name in enumerate(self.names)}
+        wanted = [terms] if isinstance(terms, str) else list(terms)
+        if not wanted:
+            raise ValueError("terms is empty")
+        for term in wanted:
+            if term not in places:
+                raise ValueError(f"terms holds {term!r}, which is not among this model's names")
+        return np.array([places[term] for term in wanted])
+
+    def _brief(self) -> Report:
+        chosen = self._choose(None, MAX_ROWS)
+        return self._report(np.union1d(chosen, np.arange(int(self.recipe.intercept))), 0.95)
+
+    def _report(self, chosen: Indices, level: float) -> Report:
+        ends, names = tails(level), self.names
+        low, high = np.quantile(self._pooled[:, chosen], ends, axis=0)
+        estimates = zip(self.coef[chosen], self.sd[chosen], low, high, strict=True)
+        header = ["", "Mean", "SD", *(f"{100 * end:.6g}%" for end in ends), "R-hat", "ESS"]
+        rows = [
+            [names[j], *(number(x, 4) for x in row), f"{self.rhat[j]:.3f}", f"{self.ess[j]:.0f}"]
+            for j, row in zip(chosen, estimates, strict=True)
+        ]
+        if self.prior == "spike_slab":
+            header.append("Inclusion")
+            rows = [[*row, f"{self.inclusion[j]:.3f}"] for j, row in zip(chosen, rows, strict=True)]
+        chains, draws = self.scale.shape
+        above = [
+            *heading("Posterior", self.model()),
+            f"Prior: {self.prior}; {chains} x {draws:,} draws",
+        ]
+        below = [f"Global scale: {number(float(np.median(self.scale)), 4)} (median)"]
+        if self.sigma is not None:
+            below.append(f"Noise SD: {number(float(np.median(self.sigma)), 4)} (median)")
+        if len(rows) < len(names):
+            below.append(f"Not shown: {len(names) - len(rows):,} terms nearer zero; see summary().")
+        if not self.mixed:
+            below.append(f"Warning: {self._mixing_note()}.")
+        return Report(above, header, rows, below)
+
+    def _mixing_note(self) -> str:
+        worst, least = self.rhat.argmax(), self.ess.argmin()
+        return (
+            f"the chains have not mixed: R-hat reaches {self.rhat[worst]:.3f} "
+            f"({self.names[worst]!r}) and the effective sample size falls to "
+            f"{self.ess[least]:.0f} ({self.names[least]!r}), where at most {MAX_RHAT} and at least "
+            f"{MIN_ESS} are wanted; raise draws or thin"
+        )

@@ -1,0 +1,82 @@
+"""Standardised columns: the scale on which priors apply."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oddsmith._errors import require_memory
+from oddsmith._input import Problem, refuse_non_finite, to_dense
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.gram import weighted_gram
+from oddsmith._kernels.passes import correlate, moments, multiply
+from oddsmith._matrix import Floats
+
+
+class Standardised:
+    """A problem's columns with weighted population variance 1, centred if there is an intercept.
+
+    A constant column is left out when there is an intercept, and scaled to 1 when there is none.
+    """
+
+    def __init__(self, problem: Problem, weights: Floats | None, n_threads: int) -> None:
+        self.matrix, self.intercept = problem.matrix, problem.recipe.intercept
+        self._design = Design(self.matrix, True, n_threads, True, weights)
+        weights = np.ones(self.matrix.n_rows) if weights is None else weights
+        self.total = float(weights.sum())
+        first, second = moments(self._design, weights)[:, 1:] / self.total
+        if not np.isfinite(second).all():
+            refuse_non_finite(self.matrix, problem.recipe, problem.rows)
+            column = problem.recipe.column_title(int(np.isfinite(second).argmin()))
+            raise ValueError(f"{column} is too large to square: rescale it")
+        mean, variance = first + self._design.shift[1:], second - first**2
+        varies = variance > 1e-13 * second
+        spread = np.where(varies, np.sqrt(np.abs(variance)), 0 if self.intercept else np.abs(mean))
+        self.kept = np.flatnonzero(spread)
+        self.spread = spread[self.kept]
+        self.centre = mean[self.kept] * self.intercept
+        self._ids = np.append(0, self.kept + 1)
+        # A standardised column is the design's column, less this much, over its spread.
+        self._excess = (first if self.intercept else -self._design.shift[1:])[self.kept]
+
+    def gram(self, weights: Floats | None) -> Floats:
+        """The weighted Gram matrix, with a column of ones first."""
+        size = len(self._ids)
+        require_memory(24.0 * size * size, f"the Gram matrix of {size:,} columns")
+        gram = weighted_gram(self._design, weights, self._ids)
+        for side in gram, gram.T:
+            side[1:] -= np.outer(self._excess, side[0])
+            side[1:] /= self.spread[:, None]
+        return gram
+
+    def correlate(self, values: Floats) -> Floats:
+        """Each column's product with `values`, a column of ones first."""
+        products = correlate(self._design, values[None], self._ids)[0]
+        products[1:] = (products[1:] - self._excess * products[0]) / self.spread
+        return products
+
+    def multiply(self, coef: Floats) -> Floats:
+        """The linear predictor, for coefficients with an intercept first."""
+        slopes = coef[1:] / self.spread
+        shifted = np.append(coef[0] - (slopes * self._excess).sum(), slopes)
+        eta: Floats = multiply(self._design, shifted[None], self._ids)[0]
+        return eta
+
+    def dense(self) -> Floats:
+        """The columns, as the rows of a new array."""
+        n_rows, n_columns = self.matrix.n_rows, self.matrix.n_columns
+        require_memory(16.0 * n_rows * n_columns, f"a dense copy of {n_rows:,} x {n_columns:,}")
+        columns = to_dense(self.matrix).T
+        columns = columns if len(self.kept) == n_columns else columns[self.kept]
+        columns -= self.centre[:, None]
+        columns /= self.spread[:, None]
+        return columns
+
+    def to_user(self, level: Floats | float, slopes: Floats) -> Floats:
+        """Return coefficients in the data's units, along the last axis."""
+        coef = np.zeros((*slopes.shape[:-1], self.intercept + self.matrix.n_columns))
+        every = len(self.kept) == self.matrix.n_columns
+        slopes = slopes / self.spread
+        coef[..., slice(self.intercept, None) if every else self.kept + self.intercept] = slopes
+        if self.intercept:
+            coef[..., 0] = level - np.einsum("...j,j", slopes, self.centre)
+        return coef

@@ -1,0 +1,9 @@
+from oddsmith._kernels.loss import Loss
+
+class JointMove: ...
+
+class TallMove(JointMove):
+    def __init__(self, n_rows: int, size: int, loss: Loss | None) -> None: ...
+
+class WideMove(JointMove):
+    def __init__(self, n_rows: int, collapse: bool) -> None: ...

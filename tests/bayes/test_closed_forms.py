@@ -1,0 +1,141 @@
+"""The conjugate linear model and model evidence."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse, stats
+from scipy.special import expit, logsumexp, ndtr
+
+import oddsmith as om
+
+# Radelet (1981): the defendant's and the victim's race, and whether the sentence was death.
+CASES = {
+    "m": [0, 0, 0, 0, 1, 1, 1, 1],
+    "v": [0, 0, 1, 1, 0, 0, 1, 1],
+    "d": [0, 1, 0, 1, 0, 1, 0, 1],
+    "n": [132, 19, 9, 0, 52, 11, 97, 6],
+}
+rng = np.random.default_rng(0)
+X, Y, NEW = rng.standard_normal((7, 3)), rng.standard_normal(7), rng.standard_normal((2, 3))
+MEAN, COV = rng.standard_normal(4), np.cov(rng.standard_normal((4, 9)))
+
+
+def test_two_points():
+    options = {"sigma": 1, "intercept": False}
+    found = om.bayes_linear([[1], [2]], [1, 2], prior_cov=1, **options)
+    np.testing.assert_allclose([found.coef[0], found.cov[0, 0]], [5 / 6, 1 / 6], rtol=1e-14)
+    wider = om.bayes_linear([[1], [2]], [1, 2], prior_cov=4, **options)
+    assert wider.coef[0] == pytest.approx(20 / 21)
+
+
+@pytest.mark.parametrize("n", [7, 2])
+@pytest.mark.parametrize("cov", [COV, np.diag([2.0, 0, 1, 3]), np.outer(MEAN, MEAN)])
+def test_known_noise_against_conditioning_the_joint_normal(n, cov):
+    design, new = np.c_[np.ones(n), X[:n]], np.c_[np.ones(2), NEW]
+    marginal = design @ cov @ design.T + 0.49 * np.eye(n)
+    gain = np.linalg.solve(marginal, design @ cov).T
+    mean, spread = MEAN + gain @ (Y[:n] - design @ MEAN), cov - gain @ design @ cov
+    found = om.bayes_linear(X[:n], Y[:n], prior_mean=MEAN, prior_cov=cov, sigma=0.7)
+    np.testing.assert_allclose(found.coef, mean, atol=1e-7)
+    np.testing.assert_allclose(found.cov, spread, atol=1e-12)
+    density = stats.multivariate_normal(design @ MEAN, marginal)
+    assert found.log_evidence == pytest.approx(density.logpdf(Y[:n]))
+    outcome = stats.norm(new @ mean, np.sqrt(np.diag(new @ spread @ new.T) + 0.49))
+    np.testing.assert_allclose(found.predictive(NEW).interval(0.9).T, outcome.interval(0.9))
+
+
+def test_unknown_noise_against_the_multivariate_t():
+    options = {"prior_mean": MEAN, "prior_cov": COV, "noise_prior": (3, 2)}
+    design, found = np.c_[np.ones(7), X], om.bayes_linear(X, Y, **options)
+    shape = 2 / 3 * (design @ COV @ design.T + np.eye(7))
+    density = stats.multivariate_t(design @ MEAN, shape, df=6)
+    assert found.log_evidence == pytest.approx(density.logpdf(Y))
+    earlier = om.bayes_linear(X[:6], Y[:6], **options)
+    mean, scale, df = earlier.predictive(X[6:])
+    step = stats.t(df, mean, scale).logpdf(Y[6])
+    assert found.log_evidence == pytest.approx(earlier.log_evidence + step[0])
+    mean, scale, df = found.predictive(np.zeros((1, 3)), "response")
+    assert found.sd[0] == pytest.approx(stats.t(df, mean, scale).std()[0])
+
+
+def test_weights_are_copies_across_blocks_of_rows():
+    weights, options = 1500 * (np.arange(7) % 3), {"prior_cov": [1, 2, 3, 4], "noise_prior": (1, 1)}
+    weighted = om.bayes_linear(
+        sparse.csr_array(X), Y + 1, weights=weights, offset=np.ones(7), **options
+    )
+    copies = om.bayes_linear(X.repeat(weights, axis=0), Y.repeat(weights), **options)
+    np.testing.assert_allclose(weighted.interval(), copies.interval(), atol=1e-9)
+    assert weighted.log_evidence == pytest.approx(copies.log_evidence)
+    assert repr(pickle.loads(pickle.dumps(copies))) == repr(copies)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sigma": None}, "either sigma"),
+        ({"prior_cov": np.eye(3)}, "4 coefficients"),
+        ({"prior_cov": [1, 1, -1, 1]}, "negative variance in place 2"),
+        ({"prior_cov": 2 - np.eye(4)}, "positive semi-definite"),
+        ({"prior_cov": np.tri(4)}, "symmetric"),
+        ({"prior_mean": np.nan}, "prior_mean must be finite"),
+        ({"X": np.where(X[5, 1] == X, np.inf, X)}, "row 5"),
+    ],
+)
+def test_bad_conjugate_input_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        om.bayes_linear(**{"X": X, "y": Y, "prior_cov": 1, "sigma": 1} | options)
+
+
+def test_death_penalty_models():
+    terms = ["1", "v", "m", "m + v"]
+    models = {each: om.beta_binomial_evidence(f"d ~ {each}", CASES, weights="n") for each in terms}
+    evidence = np.array([each.evidence for each in models.values()])
+    assert [float(f"{each * 1e51:.2g}") for each in evidence] == [2.8, 4.7, 0.27, 0.18]
+    found = om.model_probabilities(models)
+    np.testing.assert_allclose(found.probability, evidence / evidence.sum())
+    assert found.best == "v" and found["m"] == found.probability[2]
+    tilted = om.model_probabilities(models, prior={"m": 0, "m + v": 0, "v": 1, "1": 3})
+    assert tilted["1"] == pytest.approx(3 * evidence[0] / (3 * evidence[0] + evidence[1]))
+    labelled = CASES | {"m": ["ab"[each] for each in CASES["m"]]}
+    same = om.beta_binomial_evidence("d ~ m * v", labelled, weights="n")
+    assert same.log_evidence == pytest.approx(models["m + v"].log_evidence)
+
+
+def test_grouped_counts_follow_the_beta_binomial_distribution():
+    table = {"g": ["a", "b", "c"], "yes": [3, 0, 7], "no": [5, 4, 1]}
+    found = om.beta_binomial_evidence("cbind(yes, no) ~ g", table, prior=(2, 0.5))
+    exact = stats.betabinom([8, 4, 8], 2, 0.5).logpmf([3, 0, 7]).sum()
+    assert found.log_evidence == pytest.approx(exact)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "log"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_laplace_approaches_the_integral(link, intercept):
+    rng, x = np.random.default_rng(1), np.tile([3.0, 5.0, 9.0], 200)
+    mean = {"logit": expit, "probit": ndtr, "log": np.exp}[link]
+    law, family = (stats.poisson, "poisson") if link == "log" else (stats.bernoulli, "binomial")
+    y = law.rvs(mean(0.1 * x), random_state=rng)
+    z = (x - intercept * x.mean()) / x.std()
+    levels = np.linspace(-1, 2, 301) if intercept else np.zeros(1)
+    level, slope = np.meshgrid(levels, np.linspace(-0.5, 1, 601))
+    density = stats.norm(0, 0.8).logpdf(slope) + np.log(0.0025)
+    density += intercept * (stats.norm(0, 10).logpdf(level) + np.log(0.01))
+    for (column, value), count in zip(
+        *np.unique(np.c_[z, y], axis=0, return_counts=True), strict=True
+    ):
+        density += count * law.logpmf(value, mean(level + slope * column))
+    options = {"family": family, "link": link, "prior_sd": 0.8, "intercept": intercept}
+    found = om.laplace_evidence(x[:, None], y, **options)
+    assert found.log_evidence == pytest.approx(logsumexp(density), abs=0.01)
+
+
+def test_bad_comparisons_are_refused():
+    whole, part = (om.laplace_evidence(X[:n], np.arange(n) % 2) for n in (7, 6))
+    with pytest.raises(ValueError, match="same rows"):
+        om.model_probabilities([whole, part])
+    with pytest.raises(ValueError, match=r"models\[1\] must be finite"):
+        om.model_probabilities([-3, np.nan])
+    with pytest.raises(ValueError, match="bayes_linear"):
+        om.laplace_evidence(X, Y, family="gaussian")
+    assert om.model_probabilities([-1e6, -1e6 - np.log(3)])[0] == pytest.approx(0.75)
