@@ -29,3 +29,8 @@ cdef inline void* resized(void* memory, Py_ssize_t n_bytes) except NULL nogil:
         with gil:
             raise MemoryError(f"cannot allocate {n_bytes:,} bytes")
     return memory
+
+
+cdef inline double* aligned(const void* memory) noexcept nogil:
+    """The start of the first cache line at or after `memory`."""
+    return <double*>((<size_t>memory + 63) // 64 * 64)

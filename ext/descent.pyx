@@ -15,6 +15,7 @@ from libc.string cimport memcpy, memset
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.design cimport Plan, Selection, selection_of
+from oddsmith._kernels.gram cimport ROUGH_PIVOT
 from oddsmith._kernels.gram_model cimport GramModel
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.penalty cimport Penalty, penalty_value, pull_from_zero, stop_at_kink
@@ -28,7 +29,18 @@ cdef int MAX_ITERATIONS = 300
 cdef Py_ssize_t MAX_GRAM = 6000, MAX_ROUNDS = 200000
 # A coordinate this close to entering brings in all that are nearly so: the Gram grows in batches.
 cdef double IMMINENT = 0.99, NEAR = 0.94
-cdef double MAX_LEFTOVER = 30  # The most, and the inverse of the least, that a step is said to leave.
+# What a step leaves to gain is put between these multiples of what it gained.
+cdef double LEAST_LEFTOVER = 0.03, MOST_LEFTOVER = 30
+
+cdef struct Point:
+    double lam, tolerance, loss, excess
+
+cdef struct Batch:
+    Py_ssize_t count
+    Point* points
+    double* coef
+    double* gradient
+    double* residuals
 
 
 @cython.final
@@ -44,12 +56,13 @@ cdef class Descent:
     cdef GramModel gram
     cdef ResidualModel residual
     cdef void* model
-    cdef bint insists_on_gram, eager
+    cdef bint insists_on_gram, eager, unverified
+    cdef bint crowded  # Some violators had to wait.
     cdef double wasted_passes, first_value
     # The current run. Its arrays have a slot for each output and candidate.
     cdef Selection columns
     cdef Py_ssize_t n_slots
-    cdef double lam, objective, leftover
+    cdef double lam, objective, slack
     cdef double* coef
     cdef double* gradient
     cdef double* safe  # The best point evaluated so far.
@@ -75,43 +88,67 @@ cdef class Descent:
         return result
 
     def run(
-        self, cnp.ndarray columns not None, cnp.ndarray lams not None,
-        cnp.ndarray tolerances not None, cnp.ndarray coef not None, cnp.ndarray gradient not None,
-        cnp.ndarray values not None, cnp.ndarray residuals, bint eager,
+        self, cnp.ndarray columns not None, cnp.ndarray table not None, cnp.ndarray coef not None,
+        cnp.ndarray gradient not None, cnp.ndarray residuals, bint eager,
     ):
-        """Solve every lambda but the first two, whose rows describe the path so far.
+        """Solve every row of `table` but the first two, which describe the path so far.
 
-        Fills the other rows of `coef`, `gradient` and `values` (the loss), and replaces each
-        relative tolerance by the excess reached. `residuals`, unless None, gets the rows' slopes
-        at each solution. `columns` must be sorted; `eager` admits them all at once. Returns how
+        A row holds lambda and a relative tolerance, and receives the loss and the excess reached.
+        Fills the same rows of `coef` and `gradient` and, unless it is None, `residuals` with the
+        data rows' slopes. `columns` must be sorted; `eager` admits them all at once. Returns how
         many lambdas were solved.
         """
-        cdef Py_ssize_t t, count = len(lams), n_outputs = self.likelihood.loss.n_outputs
-        cdef Py_ssize_t height = n_outputs * self.likelihood.loss.n_rows, solved = 0
+        cdef Py_ssize_t solved, count = len(table), n_outputs = self.likelihood.loss.n_outputs
         self.columns = selection_of(self.likelihood.design, columns)
         self.n_slots, self.eager = n_outputs * self.columns.count, eager
-        cdef double* all_lams = doubles(lams, count)
-        cdef double* excess = doubles(tolerances, count)
-        cdef double* all_coef = doubles(coef, count * self.n_slots)
-        cdef double* all_gradients = doubles(gradient, count * self.n_slots)
-        cdef double* losses = doubles(values, count)
-        cdef double* slopes = doubles(residuals, (count - 2) * height)
-        work = np.zeros(2 * self.n_slots + 1)
+        cdef Batch batch = Batch(
+            count,
+            <Point*>doubles(table, 4 * count),
+            doubles(coef, count * self.n_slots),
+            doubles(gradient, count * self.n_slots),
+            doubles(residuals, (count - 2) * n_outputs * self.likelihood.loss.n_rows),
+        )
+        work = np.zeros(3 * self.n_slots + 1)
         self.safe = doubles(work, len(work))
-        self.admitted = <char*>(self.safe + self.n_slots)
+        self.admitted = <char*>(self.safe + 2 * self.n_slots)
         if self.columns.count < self.likelihood.design.n_columns:
             self.likelihood.design.cache(self.columns)
         find_slots(self)
         with nogil:
-            for t in range(2, count):
-                self.coef = all_coef + t * self.n_slots
-                self.gradient = all_gradients + t * self.n_slots
-                if not solve(self, all_lams + t, losses + t, excess + t, slopes != NULL):
-                    break
-                if slopes:
-                    memcpy(slopes + solved * height, self.likelihood.rows.slope, height * 8)
-                solved += 1
+            self.unverified = False
+            solved = solve_batch(self, batch)
+            if self.unverified and not (solved == count - 2 and verify(self, &batch.points[count - 1])):
+                self.gram.may_be_rough = False
+                refresh(self)
+                solved = solve_batch(self, batch)
         return solved
+
+
+cdef Py_ssize_t solve_batch(Descent self, Batch batch) except -1 nogil:
+    cdef Py_ssize_t t, height = self.likelihood.loss.n_outputs * self.likelihood.loss.n_rows
+    for t in range(2, batch.count):
+        self.coef, self.gradient = batch.coef + t * self.n_slots, batch.gradient + t * self.n_slots
+        if not solve(self, batch.points + t, batch.residuals != NULL):
+            return t - 2
+        if batch.residuals:
+            memcpy(batch.residuals + (t - 2) * height, self.likelihood.rows.slope, height * 8)
+    return batch.count - 2
+
+
+cdef int verify(Descent self, const Point* last) except -1 nogil:
+    """Test solutions that came from a rough Gram alone against the data. Their error grows with
+    the coefficients, so the last one speaks for the rest."""
+    cdef double* gradient = self.safe + self.n_slots
+    cdef double allowed = last.tolerance * self.objective
+    self.likelihood.evaluate(self.columns, self.coef, gradient)
+    if fabs(self.likelihood.value - last.loss) > allowed or not is_precise_enough(self):
+        return False
+    self.gram.anchor(self.coef, gradient)
+    return self.gram.minimise(1e-4 * allowed, 100) and self.gram.gain <= 1e-3 * allowed
+
+
+cdef inline bint is_precise_enough(Descent self) noexcept nogil:
+    return not self.gram.is_rough or self.gram.factor.smallest_pivot > ROUGH_PIVOT
 
 
 cdef int find_slots(Descent self) except -1:
@@ -187,9 +224,18 @@ cdef double entries_per_column(Descent self) except -1 nogil:
 
 cdef int grow(Descent self) except -1 nogil:
     """Bring the working set up to date, and store its Hessian for as long as that pays."""
-    if admit(self, IMMINENT, True):
-        admit(self, NEAR, False)
     cdef Py_ssize_t i, size = (<Quadratic>self.model).size
+    cdef double closeness = NEAR
+    self.crowded = False
+    if self.model == <void*>self.residual:
+        admit(self, NEAR, False)
+    elif admit(self, IMMINENT, True):
+        # Far from the optimum most violators never enter, so the strongest go first.
+        while not self.eager and closeness < 100 and admit(self, closeness, True) > 64 + size // 4:
+            closeness *= 1.05
+        admit(self, closeness, False)
+        self.crowded = closeness > IMMINENT and admit(self, IMMINENT, True)
+    size = (<Quadratic>self.model).size
     if self.model == <void*>self.gram and size > self.gram.n_known and size > 200 and (
         size > MAX_GRAM or not self.insists_on_gram and size > 4 * entries_per_column(self)
     ):
@@ -223,17 +269,17 @@ cdef int descend(Descent self, double tolerance) except -1 nogil:
     return finished
 
 
-cdef int predict(Descent self, const double* lam, double tolerance) except -1 nogil:
+cdef int predict(Descent self, const Point* point, double tolerance) except -1 nogil:
     """Continue the path in a straight line and, with a Gram, mend the kinks that this passes."""
     cdef const double* last = self.coef - self.n_slots
     cdef const double* last_gradient = self.gradient - self.n_slots
     cdef const double* earlier = last - self.n_slots
     cdef const double* earlier_gradient = last_gradient - self.n_slots
-    cdef double target, reach = 0, gap = (lam - 2)[0] - (lam - 1)[0]
+    cdef double target, reach = 0, gap = (point - 2).lam - (point - 1).lam
     cdef Py_ssize_t i, slot
     cdef Penalty penalty
     if gap > 0:
-        reach = min(((lam - 1)[0] - lam[0]) / gap, 2.0)
+        reach = min(((point - 1).lam - point.lam) / gap, 2.0)
     for i in range(self.n_slots):
         self.coef[i] = last[i] + reach * (last[i] - earlier[i])
         self.gradient[i] = last_gradient[i] + reach * (last_gradient[i] - earlier_gradient[i])
@@ -251,20 +297,24 @@ cdef int predict(Descent self, const double* lam, double tolerance) except -1 no
     return self.model == <void*>self.gram and descend(self, tolerance)
 
 
-cdef bint model_suffices(Descent self, double* value, double tolerance) noexcept nogil:
+cdef bint model_suffices(Descent self, Point* point) noexcept nogil:
     """Set a quadratic loss's value from its Gram, and return whether rounding leaves it sound."""
     cdef const double* last = self.coef - self.n_slots
     cdef const double* last_gradient = self.gradient - self.n_slots
     cdef double extent = 0
     cdef Py_ssize_t i
-    value[0] = (value - 1)[0]
+    point.loss = (point - 1).loss
     for i in range(self.n_slots):
-        value[0] += 0.5 * (self.gradient[i] + last_gradient[i]) * (self.coef[i] - last[i])
+        point.loss += 0.5 * (self.gradient[i] + last_gradient[i]) * (self.coef[i] - last[i])
     for i in range(self.gram.size):
         extent += fabs(self.gram.coef[i]) * sqrt(self.gram.diagonal[i])
-    self.objective = value[0] + total_penalty(self, self.coef)
-    self.leftover = 1e-15 * extent * extent
-    return 100 * self.leftover <= tolerance * self.objective
+    self.objective = point.loss + total_penalty(self, self.coef)
+    self.unverified |= self.gram.is_rough
+    point.excess = 1e-15 * extent * extent / fabs(self.objective) if extent else 0
+    if 100 * point.excess > point.tolerance:
+        return False
+    point.excess += 1e-3 * point.tolerance * self.gram.is_rough
+    return True
 
 
 cdef int evaluate_downhill(Descent self) except -1 nogil:
@@ -277,7 +327,7 @@ cdef int evaluate_downhill(Descent self) except -1 nogil:
         self.likelihood.evaluate(self.columns, self.coef, self.gradient)
         self.evaluations += 1
         objective = self.likelihood.value + total_penalty(self, self.coef)
-        if objective <= self.objective + self.leftover or retreats == 60:
+        if objective <= self.objective + self.slack or retreats == 60:
             break
         fraction = 0.5 if objective < 2 * self.objective else 0.1
         for i in range(self.n_slots):
@@ -295,23 +345,20 @@ cdef double size_of_loss(Descent self) noexcept nogil:
     return sum_of(self.likelihood.rows.curvature, self.likelihood.loss.n_rows)
 
 
-cdef int solve(
-    Descent self, const double* lam, double* value, double* excess, bint needs_residual
-) except -1 nogil:
-    """Solve one lambda. The entries before `lam` and `value` belong to the earlier ones."""
+cdef int solve(Descent self, Point* point, bint needs_residual) except -1 nogil:
+    """Solve one lambda, and return whether that succeeded. The earlier points lie before it."""
     cdef bint quadratic = self.likelihood.loss.quadratic, stale = False
-    cdef double tolerance = excess[0], gain, allowed, left, mismatch, previous = INFINITY
+    cdef double tolerance = point.tolerance, gain, allowed, left, least, mismatch, previous = INFINITY
     cdef int iteration
-    self.lam = lam[0]
+    self.lam = point.lam
     memcpy(self.safe, self.coef - self.n_slots, self.n_slots * sizeof(double))
-    cdef double start = (value - 1)[0] + total_penalty(self, self.safe)
+    cdef double start = (point - 1).loss + total_penalty(self, self.safe)
     cdef double noise, size = size_of_loss(self)
-    cdef bint predicted = predict(self, lam, (1e-3 if quadratic else 0.1) * tolerance * start)
+    cdef bint predicted = predict(self, point, (1e-3 if quadratic else 1) * tolerance * start)
     if (predicted and quadratic and not needs_residual and self.gram.size == self.n_slots
-            and model_suffices(self, value, tolerance)):
-        excess[0] = self.leftover / self.objective if self.leftover else 0
+            and model_suffices(self, point)):
         return True
-    self.objective, self.leftover = start, max(2 * tolerance, 1e-6) * start + 1e-13 * size
+    self.objective, self.slack = start, max(2 * tolerance, 1e-6) * start + 1e-13 * size
     for iteration in range(MAX_ITERATIONS):
         stale |= evaluate_downhill(self) > 0
         if not isfinite(self.objective):
@@ -319,9 +366,12 @@ cdef int solve(
         size = size_of_loss(self)
         noise = 1e-24 * size
         allowed, mismatch = 0.5 * tolerance * fabs(self.objective) + noise, 0
-        if self.model == <void*>self.gram and not quadratic:
+        if self.model == <void*>self.gram and not is_precise_enough(self):
+            self.gram.may_be_rough = False
+            refresh(self)
+        elif self.model == <void*>self.gram and not quadratic:
             mismatch = self.gram.rescale()
-            if stale or mismatch > 1 / MAX_LEFTOVER and self.wasted_passes > (
+            if stale or mismatch > LEAST_LEFTOVER and self.wasted_passes > (
                 self.likelihood.passes_per_hessian(self.columns, self.gram.size)
                 * (<double>self.gram.size / self.n_slots) ** 2
             ):
@@ -329,7 +379,7 @@ cdef int solve(
                 mismatch, previous, stale = 0, INFINITY, False
         grow(self)
         (<Quadratic>self.model).anchor(self.coef, self.gradient)
-        if not descend(self, (0.02 if self.model == <void*>self.gram else 0.6) * allowed):
+        if not descend(self, (1e-3 if quadratic and self.model == <void*>self.gram else 0.2 if self.model == <void*>self.gram else 0.6) * allowed):
             if self.model == <void*>self.residual:
                 if self.residual.size > MAX_GRAM // 2:
                     return False
@@ -337,16 +387,21 @@ cdef int solve(
                 refresh(self)
             continue
         gain = max((<Quadratic>self.model).gain, 0.0)
+        least = LEAST_LEFTOVER
+        if self.model == <void*>self.residual:
+            least, mismatch = 1e-3, 0 if quadratic else self.residual.leftover_share()
         if previous < INFINITY:
             mismatch = min(mismatch, 10 * gain / previous)
-        left = gain * min(max(mismatch, 1 / MAX_LEFTOVER), MAX_LEFTOVER)
+        left = gain * min(max(mismatch, least), MOST_LEFTOVER)
         left += (<Quadratic>self.model).remaining
-        if left <= allowed:
-            value[0] = self.objective - gain - total_penalty(self, self.coef)
-            excess[0] = left / self.objective if left > noise else 0
+        if self.crowded:
+            continue
+        if left <= allowed and (self.model != <void*>self.gram or is_precise_enough(self)):
+            point.loss = self.objective - gain - total_penalty(self, self.coef)
+            point.excess = left / self.objective if left > noise else 0
             return True
-        self.wasted_passes += gain <= MAX_LEFTOVER * allowed or previous < INFINITY
+        self.wasted_passes += gain * LEAST_LEFTOVER <= allowed or previous < INFINITY
         stale = gain > 0.3 * previous
         previous = gain
-        self.leftover = 1e-12 * self.objective + 1e-13 * size
+        self.slack = 1e-12 * self.objective + 1e-13 * size
     return False

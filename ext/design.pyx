@@ -10,10 +10,11 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
-from oddsmith._kernels.arrays cimport data_of, doubles, indices, resized
+from oddsmith._kernels.arrays cimport aligned, data_of, doubles, indices, resized
 from oddsmith._kernels.storage cimport (
     MAX_TILE,
     entry,
+    fetch,
     read_tile,
     sparse_add,
     sparse_dot,
@@ -23,6 +24,9 @@ from oddsmith._kernels.storage cimport (
 from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple, dot
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
 
 cdef enum:
     SAMPLE = 9  # Rows from which a column's shift is chosen.
@@ -80,7 +84,7 @@ cdef class Design:
         cdef cnp.npy_intp count = n_bytes // 8 + 8
         cdef cnp.ndarray memory = cnp.PyArray_SimpleNew(1, &count, cnp.NPY_FLOAT64)
         self.owners.append(memory)
-        return <void*>((<size_t>cnp.PyArray_DATA(memory) + 63) // 64 * 64)
+        return aligned(cnp.PyArray_DATA(memory))
 
     cdef int cache(self, Selection selection) except -1:
         """Copy the dense columns that need unpacking, unless that takes over half their size."""
@@ -220,13 +224,16 @@ cdef void unpack_columns(
     Py_ssize_t step,
 ) noexcept nogil:
     """Unpack the columns that are not ready into `out`, `step` apart."""
-    cdef Py_ssize_t i, j, whole = count - count % SLAB
+    cdef Py_ssize_t i, j, k, whole = count - count % SLAB
     cdef double* target = out
     cdef bint strided = False
     for j in range(n_columns):
         if not columns[j].ready:
             i = 0 if columns[j].stride == 1 else whole
             strided |= i > 0
+            if i == 0 and j + 2 < n_columns and columns[j + 2].stride == 1:
+                for k from 0 <= k < count by 8:
+                    fetch(columns[j + 2], start + k)
             unpack(columns[j], start + i, count - i, target + i)
             target += step
     # Crossing all columns a few rows at a time reads a row-major array in memory order.
@@ -235,6 +242,7 @@ cdef void unpack_columns(
         for j in range(n_columns):
             if not columns[j].ready:
                 if columns[j].stride != 1:
+                    fetch(columns[j], start + i + 2 * SLAB + j % SLAB)
                     unpack(columns[j], start + i, SLAB, target)
                 target += step
 
@@ -252,7 +260,7 @@ cdef const double** read_tiles(
 ) noexcept nogil:
     """Return `count` contiguous, shifted values of each dense column from `first` to `last`."""
     cdef const double** tiles = <const double**>scratch
-    cdef double* target = <double*>((<size_t>(scratch + last - first) + 63) // 64 * 64)
+    cdef double* target = aligned(scratch + last - first)
     cdef Py_ssize_t j, step = plan.tile_rows + 8
     cdef const Column* column
     if plan.n_unpacked:

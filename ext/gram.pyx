@@ -3,18 +3,20 @@
 import numpy as np
 
 cimport numpy as cnp
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
-from oddsmith._kernels.arrays cimport doubles, resized
+from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.storage cimport Column, entry, read_tile
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
     LEFT_PANEL,
     PANEL_ROWS,
     Panel,
+    add_float_products,
     add_inner_products,
     add_multiple,
 )
@@ -35,6 +37,7 @@ cdef struct Job:
     Gram* request
     Plan left, right
     Py_ssize_t n_chunks, n_strips
+    bint single
     double* sums  # Dense by dense, for each chunk of rows.
     Entry* entries  # The right's sparse columns, by row.
     Py_ssize_t* row_starts
@@ -46,36 +49,74 @@ cdef inline double* cell(const Gram* request, Py_ssize_t i, Py_ssize_t j) noexce
     return request.out.values + i * request.out.row_step + j * request.out.column_step
 
 
+cdef void pack_floats(
+    Panel tiles, const double* weights, Py_ssize_t count, Py_ssize_t at, const double** packed
+) noexcept nogil:
+    """Write PANEL_ROWS floats from `at` on, each value times the root of its weight."""
+    cdef double roots[PANEL_ROWS]
+    cdef Py_ssize_t i, j
+    cdef const double* source
+    cdef const double* upcoming
+    cdef float* target
+    for i in range(count):
+        roots[i] = sqrt(weights[i]) if weights else 1
+    for j in range(tiles.count):
+        source, target = tiles.vectors[j], <float*>packed[j] + at
+        upcoming = tiles.vectors[min(j + 2, tiles.count - 1)]
+        for i from 0 <= i < count by 8:
+            prefetch(upcoming + i)
+        for i in range(count):
+            target[i] = <float>(source[i] * roots[i])
+        for i in range(count, PANEL_ROWS):
+            target[i] = 0
+
+
 cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Job* job = <Job*>context
     cdef Gram* request = job.request
     cdef Py_ssize_t chunk = index // job.n_strips, strip = index % job.n_strips
     cdef Py_ssize_t n_left = job.left.n_dense, n_right = job.right.n_dense
-    cdef Py_ssize_t band, start, count, first, n_bands = job.right.n_bands
+    cdef Py_ssize_t band, start, count, first, n_packed = 0, n_bands = job.right.n_bands
+    cdef Py_ssize_t last_band = (chunk + 1) * n_bands // job.n_chunks - 1
     cdef Py_ssize_t diagonal = n_right - n_left if request.lower else n_right
     cdef double* sums = job.sums + chunk * (n_left * n_right + 8)
     cdef double* left_scratch = NULL
     cdef double* right_scratch = open_tiles(&job.right, n_right)
+    cdef const double* weights = NULL
     cdef const double** left
-    cdef const double** right
+    cdef Panel panel, right = Panel(NULL, n_right)
+    cdef Grid out = Grid(NULL, n_right, 1)
     try:
-        if not request.lower:
+        if job.single:
+            left = <const double**>resized(NULL, (8 + n_left * (PANEL_ROWS + 9)) * sizeof(double))
+            left_scratch = <double*>left
+            for first in range(n_left):
+                left[first] = aligned(left_scratch + n_left) + first * (PANEL_ROWS + 8)
+        elif not request.lower:
             left_scratch = open_tiles(&job.left, n_left)
-        for band in range(chunk * n_bands // job.n_chunks, (chunk + 1) * n_bands // job.n_chunks):
+        for band in range(chunk * n_bands // job.n_chunks, last_band + 1):
             start = band * request.every * PANEL_ROWS
             count = min(<Py_ssize_t>PANEL_ROWS, job.right.n_rows - start)
-            right = read_tiles(&job.right, 0, n_right, start, count, right_scratch)
-            if request.lower:
-                left = right + diagonal
+            right.vectors = read_tiles(&job.right, 0, n_right, start, count, right_scratch)
+            if request.weights:
+                weights = request.weights + start
+            if job.single:  # Two bands of floats take the room of one of doubles.
+                pack_floats(right, weights, count, n_packed, left)
+                n_packed += PANEL_ROWS
+                if n_packed == PANEL_ROWS and band < last_band:
+                    continue
+                right.vectors, count, n_packed = left, n_packed, 0
+            elif request.lower:
+                left = right.vectors + diagonal
             else:
                 left = read_tiles(&job.left, 0, n_left, start, count, left_scratch)
             for first from strip * LEFT_PANEL <= first < n_left by job.n_strips * LEFT_PANEL:
-                add_inner_products(
-                    Panel(left + first, min(<Py_ssize_t>LEFT_PANEL, n_left - first)),
-                    Panel(right, n_right), count,
-                    request.weights + start if request.weights else NULL, 1, diagonal + first,
-                    Grid(sums + first * n_right, n_right, 1),
-                )
+                panel = Panel(left + first, min(<Py_ssize_t>LEFT_PANEL, n_left - first))
+                out.values = sums + first * n_right
+                if job.single:
+                    add_float_products(panel, right, count, first, out)
+                else:
+                    add_inner_products(panel, right, count, weights, 1, diagonal + first, out)
             if n_left * n_right > 10000:
                 pool.check_interrupt()
     finally:
@@ -99,6 +140,7 @@ cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
         job.n_strips = min(
             (n_threads - 1) // job.n_chunks + 1, (n_left - 1) // LEFT_PANEL + 1
         )
+    free(job.sums)
     job.sums = <double*>calloc(job.n_chunks * size, sizeof(double))
     if not job.sums:
         with gil:
@@ -112,6 +154,9 @@ cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
             cell(request, job.left.position[i], job.right.position[j])[0] = (
                 job.sums[i * n_right + j]
             )
+        if job.single and not 1e-20 < job.sums[i * n_right + i] / n_rows < 1e20:
+            job.single = False  # The squares came too near the ends of a float's range.
+            return dense_by_dense(job, n_threads)
     return 0
 
 
@@ -242,6 +287,10 @@ cdef int gram(Design design, Gram* request) except -1 nogil:
         dense_by_sparse(design, &job, True)
         dense_by_sparse(design, &job, False)
         if job.left.n_dense and job.right.n_dense:
+            job.single = (
+                request.rough and request.lower and job.left.n_dense == job.right.n_dense >= 16
+                and job.left.n_dense * job.left.entries > 2e6
+            )
             dense_by_dense(&job, design.n_threads)
     finally:
         free(job.left.columns)
@@ -260,7 +309,7 @@ def weighted_gram(Design design not None, cnp.ndarray weights, columns=None):
     result = np.empty((size, size))
     cdef double* out = doubles(result, size * size)
     cdef Gram request = Gram(
-        selection, selection, True, doubles(weights, design.n_rows), 1, Grid(out, size, 1)
+        selection, selection, True, doubles(weights, design.n_rows), 1, Grid(out, size, 1), False
     )
     with nogil:
         gram(design, &request)

@@ -13,7 +13,8 @@ cdef class GramModel(Quadratic):
     cdef double* factored_ridge  # By coordinate; negative if it is not in the factor.
     cdef double* work
     cdef double inexact_steps, last_gain
-    cdef bint exact
+    cdef double factor_error  # Relative, in the curvature of any direction.
+    cdef bint may_be_rough, is_rough  # Computed in single precision.
 
     cdef int freeze(self) except -1 nogil
     cdef double rescale(self) noexcept nogil

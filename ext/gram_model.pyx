@@ -31,7 +31,7 @@ cdef class GramModel(Quadratic):
     def __init__(self, Likelihood likelihood not None):
         super().__init__(likelihood)
         self.factor = Cholesky(likelihood.design.n_threads)
-        self.scale = 1
+        self.scale, self.may_be_rough = 1, True
 
     def __dealloc__(self):
         free(self.matrix)
@@ -88,23 +88,24 @@ cdef class GramModel(Quadratic):
 
     cdef int accelerate(self, double gain, Py_ssize_t flips) except -1 nogil:
         if self.rounds == 0:
-            self.exact, self.last_gain = False, INFINITY
+            self.remaining = self.last_gain = INFINITY
             return SWEEP_KINKS
         # While many coordinates change sides, a sweep is cheaper than updating the factor.
         if flips > 8 + self.factor.size // 8 and self.rounds < 12:
             return SWEEP_ALL
-        if flips == 0 and (self.exact or self.last_gain <= self.tolerance):
+        if flips == 0 and self.remaining <= self.tolerance:
             return FINISHED
         update_factor(self)
         cdef double earlier = self.last_gain
         self.last_gain = gain + newton_step(self)
         self.gain += self.last_gain - gain
+        self.remaining = max(self.last_gain, 0.0) * self.factor_error**2
         # Two rounds without gain: what still flips is rounding.
         return FINISHED if max(earlier, self.last_gain) <= 1e-3 * self.tolerance else SWEEP_KINKS
 
 
 cdef int add_rows(GramModel self) except -1 nogil:
-    cdef Py_ssize_t i, j, first, step = self.step
+    cdef Py_ssize_t i, j, first, step = self.step, n_rows = self.likelihood.loss.n_rows
     if self.size > step:
         step = (self.size + (self.size // 2 if self.step else 0) + 7) // 16 * 16 + 8
         self.matrix = <double*>resized(self.matrix, step * step * sizeof(double))
@@ -114,8 +115,15 @@ cdef int add_rows(GramModel self) except -1 nogil:
         self.factored_ridge = <double*>resized(self.factored_ridge, step * sizeof(double))
         self.work = <double*>resized(self.work, 5 * step * sizeof(double))
         self.step = step
+    if self.n_known == 0:
+        # A quadratic loss's Gram gives its solutions outright: keep it exact unless it takes far
+        # longer than they do.
+        self.is_rough = self.may_be_rough and (
+            not self.likelihood.loss.quadratic
+            or self.size >= 64 and n_rows >= max(30 * self.size, 1e9 / self.size / self.size)
+        )
     self.likelihood.hessian(
-        self.frozen, self.coordinates, self.n_known, self.size, self.matrix, step
+        self.frozen, self.coordinates, self.n_known, self.size, self.matrix, step, self.is_rough
     )
     for first from self.n_known <= first < self.size by 16:
         for j in range(min(first + 16, self.size)):
@@ -150,11 +158,11 @@ cdef Py_ssize_t rows_to_keep(GramModel self) noexcept nogil:
         elif ridge != self.factored_ridge[i]:
             error = max(error, fabs(ridge / self.factored_ridge[i] - 1))
     # A factor with another lambda's ridge still converges, at the price of more steps.
-    self.exact = error == 0
-    self.inexact_steps += not self.exact
-    if not self.exact and (error > 0.6 or self.inexact_steps > size / 20.0):
-        self.exact, self.inexact_steps = True, 0
+    self.inexact_steps += error > 0
+    if error > 0.6 or error > 0 and self.inexact_steps > size / 20.0:
+        self.factor_error = self.inexact_steps = 0
         return 0
+    self.factor_error = error
     return first_gone if 20 * rotations > <double>size**3 - <double>first_gone**3 else size
 
 
@@ -180,7 +188,8 @@ cdef int update_factor(GramModel self) except -1 nogil:
             values[j] = self.matrix[i * self.step + self.members[j]]
         values[row] += self.factored_ridge[i]
     self.factor.extend(size, LEAST_PIVOT, True)
-    self.exact &= self.factor.smallest_pivot > RELIABLE_PIVOT
+    if self.factor.smallest_pivot < RELIABLE_PIVOT:
+        self.factor_error = 1
     return 0
 
 

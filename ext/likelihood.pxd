@@ -16,6 +16,6 @@ cdef class Likelihood:
     cdef int evaluate(self, Selection columns, const double* coef, double* gradient) except -1 nogil
     cdef int hessian(
         self, Derivatives rows, const Py_ssize_t* coordinates, Py_ssize_t first, Py_ssize_t count,
-        double* out, Py_ssize_t step,
+        double* out, Py_ssize_t step, bint rough=*,
     ) except -1 nogil
     cdef double passes_per_hessian(self, Selection columns, Py_ssize_t size) except -1 nogil

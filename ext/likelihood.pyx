@@ -78,17 +78,17 @@ cdef class Likelihood:
 
     cdef int hessian(
         self, Derivatives rows, const Py_ssize_t* coordinates, Py_ssize_t first, Py_ssize_t count,
-        double* out, Py_ssize_t step,
+        double* out, Py_ssize_t step, bint rough=False,
     ) except -1 nogil:
         """Write rows `first` to `count` of the Hessian's lower triangle, `step` apart."""
         cdef Gram request
         if first == count:
             return 0
         if self.loss.n_outputs > 1:
-            return coupled_hessian(self, rows, coordinates, first, count, out, step)
+            return coupled_hessian(self, rows, coordinates, first, count, out, step, rough)
         request = Gram(
             Selection(coordinates + first, count - first), Selection(coordinates, count), True,
-            rows.curvature, self.every, Grid(out + first * step, step, 1),
+            rows.curvature, self.every, Grid(out + first * step, step, 1), rough,
         )
         return gram(self.design, &request)
 
@@ -134,7 +134,7 @@ cdef class Likelihood:
 
 cdef int coupled_hessian(
     Likelihood likelihood, Derivatives rows, const Py_ssize_t* coordinates, Py_ssize_t first,
-    Py_ssize_t count, double* out, Py_ssize_t step,
+    Py_ssize_t count, double* out, Py_ssize_t step, bint rough,
 ) except -1 nogil:
     """One weighted Gram matrix for each pair of outputs."""
     cdef Py_ssize_t n_rows = likelihood.loss.n_rows, n_outputs = likelihood.loss.n_outputs
@@ -175,9 +175,9 @@ cdef int coupled_hessian(
                 )
                 request.lower, request.every = k == m or mirrored, likelihood.every
                 request.weights = rows.curvature + k * n_rows if k == m else weights
-                request.out = Grid(block, widest, 1)
+                request.out, request.rough = Grid(block, widest, 1), rough
                 for i in range(n_rows if k != m else 0):
-                    weights[i] = -rows.share[k * n_rows + i] * rows.share[m * n_rows + i] * (
+                    weights[i] = rows.share[k * n_rows + i] * rows.share[m * n_rows + i] * (
                         prior[i] if prior else 1
                     )
                 gram(likelihood.design, &request)
@@ -185,7 +185,7 @@ cdef int coupled_hessian(
                     for j in range(request.right.count):
                         a, b = position[first_new[k] + i], position[starts[m] + j]
                         if k != m or b <= a:
-                            out[max(a, b) * step + min(a, b)] = block[
+                            out[max(a, b) * step + min(a, b)] = (1 if k == m else -1) * block[
                                 j * widest + i if mirrored and j > i else i * widest + j
                             ]
     finally:

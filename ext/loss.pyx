@@ -11,7 +11,6 @@ from oddsmith._kernels.simd cimport (
     choose,
     larger,
     less,
-    load,
     load_some,
     magnitude,
     splat,
@@ -32,6 +31,9 @@ from oddsmith._kernels.vecmath cimport (
 )
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
 
 cdef struct Terms:
     vec value, slope, curvature

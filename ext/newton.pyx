@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport data_of, doubles
+from oddsmith._kernels.gram cimport ROUGH_PIVOT
 from oddsmith._kernels.products cimport add_multiple, dot, sum_of
 
 cnp.import_array()
@@ -99,21 +100,24 @@ cdef int refresh(Newton self) except -1 nogil:
     cdef Py_ssize_t i, n_rows = self.likelihood.loss.n_rows
     cdef Py_ssize_t n_outputs = self.likelihood.loss.n_outputs
     cdef double* values = self.factor.values
-    cdef double curvature, shift
+    cdef bint rough = self.likelihood.every > 1
+    cdef double* entry
+    cdef double shift, curvature = 0
     self.likelihood.hessian(
-        self.likelihood.rows, self.coordinates, 0, self.size, values, self.factor.step
+        self.likelihood.rows, self.coordinates, 0, self.size, values, self.factor.step, rough
     )
-    for i in range(self.size):
-        self.diagonal[i] = values[i * self.factor.step + i]
-        if self.frozen and self.frozen[i]:
-            values[i * self.factor.step + i] = -1
     if self.hessians == 0:
         curvature = sum_of(self.likelihood.rows.curvature, n_rows * n_outputs) / n_outputs
-        for i in range(self.size):
-            self.column_scale[i] = sqrt(self.diagonal[i] / curvature)
+    for i in range(self.size):
+        entry = values + i * self.factor.step + i
+        self.diagonal[i] = entry[0]
+        if self.hessians == 0:
+            self.column_scale[i] = sqrt(entry[0] / curvature)
             shift = self.likelihood.design.columns[i % self.likelihood.design.n_columns].shift
             if self.column_scale[i] < 2e-15 * fabs(shift):  # A constant, but for rounding.
-                values[i * self.factor.step + i] = 0
+                entry[0] = 0
+        if self.frozen and self.frozen[i]:
+            entry[0] = -1
     self.factor.size = 0
     self.factor.extend(self.size, self.pivot_tolerance, False)
     self.hessians += 1
@@ -122,7 +126,7 @@ cdef int refresh(Newton self) except -1 nogil:
     if self.likelihood.exact_hessian:
         self.n_pairs = 0
     return isfinite(sum_of(self.diagonal, self.size)) and (
-        self.factor.smallest_pivot > self.pivot_tolerance
+        self.factor.smallest_pivot > (ROUGH_PIVOT if rough else self.pivot_tolerance)
     )
 
 

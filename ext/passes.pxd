@@ -16,7 +16,7 @@ cdef struct Sweep:
     Visit visit
     void* context
     double* products  # products = values X
-    double* squares  # With products and one output: squares = values (X * X)
+    double* squares  # With products: squares = values[0] (X * X)
     double total, peak  # The visits' summary.
 
 cdef Sweep new_sweep(Selection columns, Py_ssize_t n_outputs, double* values) noexcept nogil

@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles, resized
-from oddsmith._kernels.storage cimport MAX_TILE, Column, entry, sparse_add, sparse_dot
+from oddsmith._kernels.storage cimport MAX_TILE, Column, sparse_add, sparse_dot, sparse_moments
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
     Grid,
@@ -16,12 +16,15 @@ from oddsmith._kernels.products cimport (
     add_combinations,
     add_inner_products,
     add_multiple,
-    dot,
+    weighted_square,
 )
 from oddsmith._kernels.rowmajor cimport RowBlock, add_row_products, padded_index, padded_width
 from oddsmith._kernels.simd cimport LANES
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
 
 cdef enum:
     MAX_CHUNKS = 64
@@ -54,7 +57,6 @@ cdef void sweep_tile(
     cdef double* values = request.values + start
     cdef double* products = results + 2
     cdef const double* outputs[12]
-    cdef double weighted[MAX_TILE]
     cdef Panel tiles = Panel(read_tiles(&job.plan, first, last, start, count, scratch), last - first)
     if request.coef:
         add_combinations(tiles, count, Grid(job.coef, job.width, 1), request.n_outputs, values, n_rows)
@@ -73,10 +75,9 @@ cdef void sweep_tile(
             Panel(&outputs[0], min(<Py_ssize_t>12, request.n_outputs - k)), tiles, count, NULL, 1,
             tiles.count, Grid(products + k * job.width + first, job.width, 1),
         )
+    products += request.n_outputs * job.width + first
     for j in range(tiles.count if request.squares else 0):
-        for i in range(count):
-            weighted[i] = values[i] * tiles.vectors[j][i]
-        products[job.width + first + j] += dot(weighted, tiles.vectors[j], count)
+        products[j] += weighted_square(tiles.vectors[j], values, count)
 
 
 cdef void multiply_sparse(Job* job, Py_ssize_t band) noexcept nogil:
@@ -97,21 +98,19 @@ cdef void correlate_sparse(
     Job* job, Py_ssize_t first, Py_ssize_t last, Py_ssize_t band, double* products
 ) noexcept nogil:
     cdef const Column* column
-    cdef const double* values
-    cdef Py_ssize_t i, j, k
-    cdef double square
+    cdef const double* values = job.request.values
+    cdef Py_ssize_t j, k, start, stop, n_outputs = job.request.n_outputs
     for j in range(first, last):
         column = job.plan.columns[j]
-        for k in range(job.request.n_outputs):
-            values = job.request.values + k * job.plan.n_rows
-            products[k * job.width + j] += sparse_dot(
-                column, column.bands[band], column.bands[band + 1], values, NULL
-            )
+        start, stop = column.bands[band], column.bands[band + 1]
         if job.request.squares:
-            square = 0
-            for i in range(column.bands[band], column.bands[band + 1]):
-                square += entry(column, i) * entry(column, i) * values[column.rows[i]]
-            products[job.width + j] += square
+            sparse_moments(
+                column, start, stop, values, products + j, products + n_outputs * job.width + j
+            )
+        for k in range(job.request.squares != NULL, n_outputs):
+            products[k * job.width + j] += sparse_dot(
+                column, start, stop, values + k * job.plan.n_rows, NULL
+            )
 
 
 cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
@@ -166,17 +165,17 @@ cdef void divide(Job* job) noexcept nogil:
     if request.visit:
         work += <double>VISIT_WORK * request.n_outputs * plan.n_rows / plan.every
     job.block.width, job.n_strips, job.strip = 0, 1, plan.count
-    if not (request.coef or request.visit) and plan.count > 4 * STRIP and work > 2 * TASK_WORK:
+    if request.n_outputs == 1 and not request.squares:
+        job.block = find_row_block(plan)
+    if job.block.width:
+        plan.n_unpacked -= job.block.width
+        plan.tile_rows = min(plan.tile_rows, max(ROW_TILE // job.block.width // 16 * 16, 16))
+    elif not (request.coef or request.visit) and plan.count > 5 * STRIP and work > 2 * TASK_WORK:
         job.strip = STRIP if plan.n_unpacked else max(<Py_ssize_t>STRIP, plan.count // MAX_CHUNKS)
         job.n_strips = (plan.count + job.strip - 1) // job.strip
         if not plan.n_unpacked and plan.count == plan.n_dense and plan.every == 1:
             plan.band_rows = plan.tile_rows = MAX_TILE
             plan.n_bands = (plan.n_rows + MAX_TILE - 1) // MAX_TILE
-    elif request.n_outputs == 1 and not request.squares:
-        job.block = find_row_block(plan)
-    if job.block.width:
-        plan.n_unpacked -= job.block.width
-        plan.tile_rows = min(plan.tile_rows, max(ROW_TILE // job.block.width // 16 * 16, 16))
     job.n_tiled = plan.n_dense - job.block.width
     job.n_chunks = max(
         min(<Py_ssize_t>min(work / TASK_WORK, MAX_CHUNKS) // job.n_strips, plan.n_bands), 1
@@ -212,7 +211,7 @@ cdef void collect(Job* job) noexcept nogil:
                 products[k * job.width + place(job, j)]
             )
     for j in range(job.plan.count if request.squares else 0):
-        request.squares[job.plan.position[j]] = products[job.width + j]
+        request.squares[job.plan.position[j]] = products[request.n_outputs * job.width + j]
 
 
 cdef int sweep(Design design, Sweep* request) except -1 nogil:
@@ -268,12 +267,16 @@ def correlate(Design design not None, cnp.ndarray values not None, columns=None)
 
 
 def moments(Design design not None, cnp.ndarray weights not None, columns=None):
-    """Return each column's weighted sum and weighted sum of squares."""
+    """Return each column's weighted sum and weighted sum of squares.
+
+    `weights` may have further rows, each of which adds a sum before the squares.
+    """
     cdef Selection selection = selection_of(design, columns)
-    result = np.empty((2, selection.count))
-    cdef Sweep request = new_sweep(selection, 1, doubles(weights, design.n_rows))
+    cdef Py_ssize_t n_sums = len(weights) if weights.ndim == 2 else 1
+    result = np.empty((n_sums + 1, selection.count))
+    cdef Sweep request = new_sweep(selection, n_sums, doubles(weights, n_sums * design.n_rows))
     request.products = doubles(result, result.size)
-    request.squares = request.products + selection.count
+    request.squares = request.products + n_sums * selection.count
     with nogil:
         sweep(design, &request)
     return result

@@ -18,6 +18,9 @@ cdef void add_inner_products(
     Panel left, Panel right, Py_ssize_t length, const double* weights, double factor,
     Py_ssize_t diagonal, Grid out,
 ) noexcept nogil
+cdef void add_float_products(
+    Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out
+) noexcept nogil
 cdef void add_combinations(
     Panel columns, Py_ssize_t length, Grid coef, Py_ssize_t n_outputs, double* out,
     Py_ssize_t out_step,
@@ -40,6 +43,27 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t length) noex
     result = total((sums[0] + sums[1]) + (sums[2] + sums[3]))
     for k in range(i, length):
         result += a[k] * b[k]
+    return result
+
+
+cdef inline double weighted_square(
+    const double* x, const double* weights, Py_ssize_t length
+) noexcept nogil:
+    """Sum weights * x * x; NULL stands for unit weights."""
+    cdef vec sums[4]
+    cdef Py_ssize_t k, i = 0
+    cdef double result
+    if not weights:
+        return dot(x, x, length)
+    for k in range(4):
+        sums[k] = splat(0)
+    while i + 4 * LANES <= length:
+        for k in range(4):
+            sums[k] = sums[k] + load(x + i) * load(weights + i) * load(x + i)
+            i += LANES
+    result = total((sums[0] + sums[1]) + (sums[2] + sums[3]))
+    for k in range(i, length):
+        result += x[k] * weights[k] * x[k]
     return result
 
 

@@ -4,68 +4,123 @@ BLAS is not used here. Its threads spin against the pool's and ignore `n_threads
 depend on its own thread count, and it cannot read a chosen set of columns in place.
 """
 
-from oddsmith._kernels.simd cimport LANES, load, load_some, splat, store, store_some, total, vec
+from oddsmith._kernels.simd cimport (
+    LANES,
+    as_floats,
+    float_totals,
+    floats,
+    lane,
+    load,
+    load_some,
+    prefetch,
+    splat,
+    store,
+    store_some,
+    totals,
+    vec,
+)
+
+cdef extern from "always_inline.h":
+    pass
+
+ctypedef fused lanes:
+    vec
+    floats
+
+cdef struct Block:
+    const double** left
+    const double* right[4]
+    const double* upcoming  # Fetched into cache meanwhile.
+    Py_ssize_t n_right, length
+    double factor
+    Grid out
 
 
-cdef inline void multiply_block(
-    const double** left, int n_left, const double** right, vec* sums, Py_ssize_t at,
-    Py_ssize_t remaining,
+cdef inline lanes reinterpret(vec values, lanes* like) noexcept nogil:
+    if lanes is floats:
+        return as_floats(values)
+    else:
+        return values
+
+
+cdef inline void multiply_lanes(
+    const Block* block, int n_left, lanes* sums, Py_ssize_t at, Py_ssize_t remaining
 ) noexcept nogil:
-    cdef vec values[3]
-    cdef vec other
+    cdef lanes values[3]
+    cdef lanes other
     cdef int i, j
     for i in range(n_left):
-        values[i] = load_some(left[i] + at, remaining)
+        values[i] = reinterpret(load_some(block.left[i] + at, remaining), sums)
     for j in range(4):
-        other = load_some(right[j] + at, remaining)
+        other = reinterpret(load_some(block.right[j] + at, remaining), sums)
         for i in range(n_left):
             sums[4 * i + j] = sums[4 * i + j] + values[i] * other
 
 
-cdef inline void add_block(
-    const double** left, int n_left, const double** right, Py_ssize_t n_right, Py_ssize_t start,
-    Py_ssize_t length, double factor, Grid out,
-) noexcept nogil:
+cdef inline void add_block(const Block* block, int n_left, lanes* sums) noexcept nogil:
     """Add the products of `n_left` (at most 3) by 4 vectors: their sums fill the registers."""
-    cdef vec sums[12]
-    cdef const double* others[4]
-    cdef Py_ssize_t at, whole = length - length % LANES
+    cdef vec results[4]
+    cdef double* out
+    cdef Py_ssize_t at, whole = block.length - block.length % LANES
     cdef int i, j
-    for j in range(4):
-        others[j] = right[min(j, n_right - 1)] + start
     for i in range(4 * n_left):
-        sums[i] = splat(0)
+        sums[i] = reinterpret(splat(0), sums)
     for at from 0 <= at < whole by LANES:
-        multiply_block(left, n_left, others, sums, at, LANES)
-    if whole < length:
-        multiply_block(left, n_left, others, sums, whole, length - whole)
+        if n_left == 3:
+            prefetch(block.upcoming + at)
+        multiply_lanes(block, n_left, sums, at, LANES)
+    if lanes is vec:
+        if whole < block.length:
+            multiply_lanes(block, n_left, sums, whole, block.length - whole)
     for i in range(n_left):
-        for j in range(4):
-            if j < n_right:
-                out.values[i * out.row_step + j * out.column_step] += (
-                    factor * total(sums[4 * i + j])
-                )
+        for j in range(4 // LANES):
+            if lanes is floats:
+                results[j] = float_totals(&sums[4 * i + j * LANES])
+            else:
+                results[j] = totals(&sums[4 * i + j * LANES])
+        out = block.out.values + i * block.out.row_step
+        if block.n_right >= 4 and block.out.column_step == 1:
+            for j in range(4 // LANES):
+                store(out + j * LANES, load(out + j * LANES) + block.factor * results[j])
+        else:
+            for j in range(4):
+                if j < block.n_right:
+                    out[j * block.out.column_step] += (
+                        block.factor * lane(results[j // LANES], j % LANES)
+                    )
 
 
-cdef void add_panel(
-    const double** left, Py_ssize_t n_left, Panel right, Py_ssize_t start, Py_ssize_t length,
-    double factor, Py_ssize_t diagonal, Grid out,
+cdef inline void add_panel(
+    Panel left, Panel right, Py_ssize_t start, Py_ssize_t length, double factor,
+    Py_ssize_t diagonal, Grid out, lanes* sums,
 ) noexcept nogil:
     cdef Py_ssize_t i, j
-    cdef Grid block = out
-    cdef const double** others
-    for j from 0 <= j < min(right.count, diagonal + n_left) by 4:
-        others = right.vectors + j
-        for i from 0 <= i < n_left by 3:
+    cdef Block block
+    block.length, block.factor, block.out = length, factor, out
+    for j from 0 <= j < min(right.count, diagonal + left.count) by 4:
+        block.n_right = right.count - j
+        for i in range(4):
+            block.right[i] = right.vectors[min(j + i, right.count - 1)] + start
+        for i from 0 <= i < left.count by 3:
             if j > diagonal + i + 2:
                 continue
-            block.values = out.values + i * out.row_step + j * out.column_step
-            if n_left - i >= 3:
-                add_block(left + i, 3, others, right.count - j, start, length, factor, block)
-            elif n_left - i == 2:
-                add_block(left + i, 2, others, right.count - j, start, length, factor, block)
+            block.left = left.vectors + i
+            block.upcoming = right.vectors[min(j + 4 + i // 3, right.count - 1)] + start
+            block.out.values = out.values + i * out.row_step + j * out.column_step
+            if left.count - i >= 3:
+                add_block(&block, 3, sums)
+            elif left.count - i == 2:
+                add_block(&block, 2, sums)
             else:
-                add_block(left + i, 1, others, right.count - j, start, length, factor, block)
+                add_block(&block, 1, sums)
+
+
+cdef void add_float_products(
+    Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out
+) noexcept nogil:
+    """Like `add_inner_products`, for memory that holds `length` floats, a multiple of 8."""
+    cdef floats sums[12]
+    add_panel(left, right, 0, length // 2, 1, diagonal, out, &sums[0])
 
 
 cdef void add_inner_products(
@@ -79,6 +134,7 @@ cdef void add_inner_products(
     cdef Py_ssize_t stride = PANEL_ROWS if weights or left.count > 3 else length
     cdef const double* source
     cdef double* target
+    cdef vec sums[12]
     cdef Grid rows = out
     for first from 0 <= first < left.count by LEFT_PANEL:
         n_left = min(<Py_ssize_t>LEFT_PANEL, left.count - first)
@@ -92,7 +148,10 @@ cdef void add_inner_products(
                     for at in range(count):
                         target[at] = source[at] * weights[start + at]
                     panel[i] = target
-            add_panel(panel, n_left, right, start, count, factor, diagonal + first, rows)
+            add_panel(
+                Panel(&panel[0], n_left), right, start, count, factor, diagonal + first, rows,
+                &sums[0],
+            )
 
 
 cdef inline void combine_lanes(

@@ -21,3 +21,5 @@ cdef class ResidualModel(Quadratic):
     cdef double[4] gains
     cdef int n_stored
     cdef double value
+
+    cdef double leftover_share(self) noexcept nogil

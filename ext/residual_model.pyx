@@ -16,10 +16,10 @@ from oddsmith._kernels.products cimport (
     Grid,
     Panel,
     add_combinations,
-    add_inner_products,
     add_multiple,
     dot,
     sum_of,
+    weighted_square,
 )
 from oddsmith._kernels.quadratic cimport FINISHED, SWEEP_ALL
 
@@ -57,6 +57,17 @@ cdef class ResidualModel(Quadratic):
             weigh_shares(self)
         self.n_stored, self.value = 0, 0
         return 0
+
+    cdef double leftover_share(self) noexcept nogil:
+        """Bound what the loss's departure from the model leaves to gain, as a share of the gain.
+
+        A row that moves by z changes its slope by at most curvature * z^2 / 2 more than modelled.
+        """
+        cdef Py_ssize_t i
+        cdef double result = 0
+        for i in range(self.n_outputs * self.n_rows):
+            result += self.weights[i] * self.state[i] ** 4
+        return result / 8 / self.gain if result else 0
 
     cdef double slope(self, Py_ssize_t i) noexcept nogil:
         cdef Py_ssize_t j = self.columns[i], at = 0
@@ -144,12 +155,6 @@ cdef void weigh_shares(ResidualModel self) noexcept nogil:
     for k from 0 <= k < self.n_outputs * self.n_rows by self.n_rows:
         for i in range(self.n_rows):
             self.weights[k + i] = share[k + i] * (prior[i] if prior else 1)
-
-
-cdef double weighted_square(const double* x, const double* weights, Py_ssize_t count) noexcept nogil:
-    cdef double result = 0
-    add_inner_products(Panel(&x, 1), Panel(&x, 1), count, weights, 1, 1, Grid(&result, 0, 0))
-    return result
 
 
 cdef double objective(ResidualModel self) noexcept nogil:

@@ -29,8 +29,14 @@ cdef inline vec load_real(const real* values) noexcept nogil:
         return load(values)
 
 
+cdef inline void fetch_group(const real* rows, Py_ssize_t j) noexcept nogil:
+    """Fetch a later group of four rows, as far along as column j of this group has come."""
+    prefetch(rows + 4 * j)
+    prefetch(rows + 4 * j + 2 * LANES)
+
+
 cdef inline void multiply_group(
-    const real* rows, int count, RowBlock block, const double* coef, double* out
+    const real* rows, int count, RowBlock block, const double* coef, double* out, Py_ssize_t ahead
 ) noexcept nogil:
     cdef vec sums[4]
     cdef vec shift, factor
@@ -39,6 +45,7 @@ cdef inline void multiply_group(
         sums[i] = splat(0)
     for j from 0 <= j < block.width by LANES:
         at, shift, factor = min(j, block.width - LANES), load(block.shift + j), load(coef + j)
+        fetch_group(rows + ahead * block.stride, j)
         for i in range(count):
             sums[i] = sums[i] + (load_real(rows + i * block.stride + at) - shift) * factor
     for i in range(count):
@@ -51,14 +58,11 @@ cdef inline void correlate_group(
     cdef vec factors[4]
     cdef vec shift, result
     cdef Py_ssize_t i, j, at
-    cdef const real* upcoming = rows + ahead * block.stride
     for i in range(count):
         factors[i] = splat(x[i])
     for j from 0 <= j < block.width by LANES:
         at, shift, result = min(j, block.width - LANES), load(block.shift + j), load(out + j)
-        # These rows are in cache, so memory is free to fetch the next tile.
-        prefetch(upcoming + 4 * j)
-        prefetch(upcoming + 4 * j + 2 * LANES)
+        fetch_group(rows + ahead * block.stride, j)
         for i in range(count):
             result = result + (load_real(rows + i * block.stride + at) - shift) * factors[i]
         store(out + j, result)
@@ -68,17 +72,17 @@ cdef inline void each_group(
     const real* rows, Py_ssize_t count, RowBlock block, const double* x, double* out,
     bint transposed,
 ) noexcept nogil:
-    cdef Py_ssize_t i, whole = count - count % 4
+    cdef Py_ssize_t i, whole = count - count % 4, ahead = 4 + 512 // block.width
     for i from 0 <= i < whole by 4:
         if transposed:
-            correlate_group(rows + i * block.stride, 4, block, x + i, out, count)
+            correlate_group(rows + i * block.stride, 4, block, x + i, out, ahead)
         else:
-            multiply_group(rows + i * block.stride, 4, block, x, out + i)
+            multiply_group(rows + i * block.stride, 4, block, x, out + i, ahead)
     for i in range(whole, count):
         if transposed:
-            correlate_group(rows + i * block.stride, 1, block, x + i, out, count)
+            correlate_group(rows + i * block.stride, 1, block, x + i, out, ahead)
         else:
-            multiply_group(rows + i * block.stride, 1, block, x, out + i)
+            multiply_group(rows + i * block.stride, 1, block, x, out + i, ahead)
 
 
 cdef inline void add_row_products(

@@ -2,6 +2,7 @@
 cdef extern from "simd.h" nogil:
     enum: LANES
     ctypedef double vec
+    ctypedef float floats  # As wide as `vec`.
     ctypedef long long bits
     vec load(const double*)
     void store(double*, vec)
@@ -10,6 +11,9 @@ cdef extern from "simd.h" nogil:
     vec splat(double)
     double lane(vec, int)
     double total(vec)
+    vec totals(const vec*)  # Lane i is the total of vector i.
+    floats as_floats(vec)
+    vec float_totals(const floats*)
     bits as_bits(vec)
     vec as_vec(bits)
     bits less(vec, vec)

@@ -1,7 +1,7 @@
 # How one column is stored, and the only code that reads the storage.
 from libc.stdint cimport int32_t
 
-from oddsmith._kernels.simd cimport LANES, gather, gather_floats, store
+from oddsmith._kernels.simd cimport LANES, gather, gather_floats, prefetch, store
 
 cdef enum:
     MAX_TILE = 1024  # The most rows of dense columns that are read at once.
@@ -20,6 +20,11 @@ cdef inline double value_at(const Column* column, Py_ssize_t row) noexcept nogil
     if column.single:
         return (<const float*>column.values)[row * column.stride] - column.shift
     return (<const double*>column.values)[row * column.stride] - column.shift
+
+
+cdef inline void fetch(const Column* column, Py_ssize_t row) noexcept nogil:
+    """Start bringing a value into cache. A row past the end does no harm."""
+    prefetch(<const char*>column.values + row * column.stride * (4 if column.single else 8))
 
 
 cdef inline void unpack(
@@ -75,6 +80,20 @@ cdef inline double sparse_dot(
     for i in range(k, stop):
         sums[0] += entry(column, i) * x[rows[i]] * (weights[rows[i]] if weights else 1)
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+cdef inline void sparse_moments(
+    const Column* column, Py_ssize_t start, Py_ssize_t stop, const double* weights, double* total,
+    double* squares,
+) noexcept nogil:
+    cdef Column local = column[0]
+    cdef double term, first = 0, second = 0
+    cdef Py_ssize_t k
+    for k in range(start, stop):
+        term = entry(&local, k) * weights[local.rows[k]]
+        first, second = first + term, second + term * entry(&local, k)
+    total[0] += first
+    squares[0] += second
 
 
 cdef inline void sparse_add(

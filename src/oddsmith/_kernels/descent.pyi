@@ -11,11 +11,9 @@ class Descent:
     def run(
         self,
         columns: Indices,
-        lams: Floats,
-        tolerances: Floats,
+        table: Floats,
         coef: Floats,
         gradient: Floats,
-        values: Floats,
         residuals: Floats | None,
         eager: bool,
     ) -> int: ...

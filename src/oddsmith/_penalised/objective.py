@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from oddsmith._errors import ConvergenceError
 from oddsmith._families import Family
 from oddsmith._glm.basis import Basis, refuse_extreme
 from oddsmith._glm.estimate import null_intercepts
@@ -34,7 +37,11 @@ class Objective:
         elif intercept:
             self.start[:, 0] = null_intercepts(target)
 
-        self.mean, spread = self._moments()
+        leading = np.arange(int(intercept))
+        self.null_loss = self.likelihood.value_at(self.start[:, :intercept].copy(), leading)
+        if not math.isfinite(self.null_loss):
+            raise ConvergenceError("the loss overflows: rescale y, the weights or the offset")
+        self.null_gradient, self.mean, spread = self._moments()
         self.usable = np.ones(self.design.n_columns, np.bool_)
         self.usable[intercept:] = spread > 0 if intercept else (spread > 0) | (self.mean != 0)
         factor = penalty.factor
@@ -51,13 +58,17 @@ class Objective:
         columns[:, 2], columns[:, 3] = penalty.lower, penalty.upper
         self.penalised = self.table[:, 0] + self.table[:, 1] > 0
 
-    def _moments(self) -> tuple[Floats, Floats]:
-        """Return each predictor's weighted mean, less its shift, and its standard deviation."""
+    def _moments(self) -> tuple[Floats, Floats, Floats]:
+        """Return the gradient, and each predictor's mean (less its shift) and standard deviation."""
         problem, design, weights = self.problem, self.design, self.loss.row_weights
+        rows = np.empty((1 + self.loss.n_outputs, design.n_rows))
+        rows[0], rows[1:] = 1 if weights is None else weights, self.likelihood.slopes
+        sums = moments(design, rows)
+        gradient = sums[1:-1]
         if not design.intercept:  # Its columns are not shifted, so their variances could cancel.
             design = Design(problem.matrix, True, design.n_threads, True, weights)
-        sums = moments(design, np.ones(design.n_rows) if weights is None else weights)
-        mean, square = sums[:, 1:] / self.loss.total_weight
+            sums = moments(design, rows[0])
+        mean, square = sums[:: len(sums) - 1, 1:] / self.loss.total_weight
         if not 1e-200 < square.min(initial=1) <= square.max(initial=1) < 1e200:
             refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
             suspects = (square > 1e200) | (square < 1e-200) & (mean != 0)
@@ -72,7 +83,7 @@ class Objective:
         if design.shifted:
             noise += (2e-15 * design.shift[1:]) ** 2
             mean = mean if self.design.intercept else mean + design.shift[1:]
-        return mean, np.sqrt(variance * (variance > noise))
+        return gradient, mean, np.sqrt(variance * (variance > noise))
 
     def pull(self, gradient: Floats) -> Floats:
         """How hard each column is pulled from zero, given gradients with outputs second last."""

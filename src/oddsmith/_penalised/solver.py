@@ -42,21 +42,17 @@ class Solver:
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         design, likelihood = objective.design, objective.likelihood
-        intercept = np.arange(int(design.intercept))
-        self.null_loss = likelihood.value_at(objective.start[:, : len(intercept)].copy(), intercept)
-        if not math.isfinite(self.null_loss):
-            raise ConvergenceError("the loss overflows: rescale y, the weights or the offset")
+        self.null_loss = objective.null_loss
         self.descent = Descent(likelihood, objective.table)
         self.lams, self.losses = np.zeros(2), np.full(2, self.null_loss)
         self.coef = np.array([objective.start, objective.start])
-        self.gradient = np.empty_like(self.coef)
+        self.gradient = np.array([objective.null_gradient, objective.null_gradient])
         self.free = np.flatnonzero(objective.usable & ~objective.penalised)
-        if len(self.free) > len(intercept):
-            self.gradient[:, :, self.free] = correlate(design, likelihood.slopes, self.free)
+        if len(self.free) > design.intercept:
             self._run(self.free, np.zeros(1), np.array([_NULL_TOLERANCE]), check=False)
             likelihood.value_at(self.coef[1].take(self.free, axis=1), self.free)
             self.coef[0], self.losses[0] = self.coef[1], self.losses[1]
-        self.gradient[:] = correlate(design, likelihood.slopes)
+            self.gradient[:] = correlate(design, likelihood.slopes)
 
         # Each column's pull times `reach` is the lambda at which it would enter, as for glmnet
         # with an l1_ratio of at least 0.001.
@@ -182,13 +178,9 @@ class Solver:
         loss = self.objective.loss
         coef, gradient = np.empty((2, len(lams) + 2, loss.n_outputs, len(columns)))
         coef[:2], gradient[:2] = self.coef.take(columns, 2), self.gradient.take(columns, 2)
-        all_lams, excess, losses = table = np.empty((3, len(lams) + 2))
-        table[0, :2], table[0, 2:], table[1, 2:], table[2, :2] = (
-            self.lams,
-            lams,
-            tolerances,
-            self.losses,
-        )
+        table = np.empty((len(lams) + 2, 4))
+        all_lams, asked, losses, excess = table.T
+        all_lams[:2], all_lams[2:], asked[2:], losses[:2] = self.lams, lams, tolerances, self.losses
         residuals = np.empty((len(lams) * check, loss.n_outputs, loss.n_rows))
         # With many rows, each addition to the Gram matrix costs a pass: make them all at once.
         n_slots = coef[0].size
@@ -203,7 +195,7 @@ class Solver:
             )
         )
         solved = self.descent.run(
-            columns, all_lams, excess, coef, gradient, losses, residuals if check else None, eager
+            columns, table, coef, gradient, residuals if check else None, eager
         )
         if solved < len(lams):
             raise ConvergenceError(
