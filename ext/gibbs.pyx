@@ -41,25 +41,29 @@ cdef class Chain:
     def __init__(self, setup, JointMove joint not None, Py_ssize_t period, bit_generator):
         cdef State* state = &self.state
         cdef Py_ssize_t j, size = len(setup.columns), n = setup.loss.n_rows
-        cdef const double* columns = doubles(setup.columns, size * n)
+        cdef cnp.ndarray columns = setup.columns
+        if setup.columns.shape != (size, n) or setup.columns.dtype != np.float64 or (
+            size and n > 1 and cnp.PyArray_STRIDE(columns, 1) != sizeof(double)
+        ):
+            raise ValueError("a chain expected a contiguous row of float64 for each coefficient")
         self.loss, self.joint, self.period = setup.loss, joint, period
         self.coef, self.local = np.zeros(size), np.ones(size)
-        rows, scratch = np.ones((3, n)), np.empty(2 * size + 3 * n)
-        pointers = np.empty(size, np.intp)
-        self.owners = (setup, bit_generator, rows, scratch, pointers)
-        self.scratch = doubles(scratch, len(scratch))
+        self.owners = (setup, bit_generator)
+        self.scratch = joint.allocate(2 * size + 3 * n)
         self.n_pairs = len(setup.pairs)
         self.pairs = indices(setup.pairs, 3 * self.n_pairs)
         self.column_squares = setup.column_squares
 
         state.random, state.n_rows, state.size = random_of(bit_generator), n, size
-        state.columns = <const double**>indices(pointers, size)
+        state.columns = <const double**>joint.allocate(size)
+        state.stride = cnp.PyArray_STRIDE(columns, 0) // sizeof(double)
         for j in range(size):
-            state.columns[j] = columns + j * n
+            state.columns[j] = <double*>cnp.PyArray_DATA(columns) + j * state.stride
         state.coef, state.local = doubles(self.coef, size), doubles(self.local, size)
-        state.eta = doubles(rows, 3 * n)
-        state.precision = state.eta + n
-        state.pull = <double*>self.loss.y if self.loss.quadratic else state.eta + 2 * n
+        state.eta, state.precision = joint.allocate(n), joint.allocate(n)
+        for j in range(n):
+            state.precision[j] = 1
+        state.pull = <double*>self.loss.y if self.loss.quadratic else joint.allocate(n)
         state.first = setup.intercept_variance is not None
         if state.first:
             state.local[0] = setup.intercept_variance
@@ -69,7 +73,7 @@ cdef class Chain:
         state.typical_scale = prior.typical_scale
         state.learns_scale, state.learns_noise = prior.scale is None, setup.noise is None
         state.scale, state.noise = prior.scale or 1, setup.noise or 1
-        state.count, state.squares = setup.count, setup.squares
+        state.count, state.squares = setup.n_obs, setup.squares
 
     @property
     def scales(self):

@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport M_PI_2, ceil, cos, exp, log, sin, sqrt
+from libc.math cimport INFINITY, M_PI_2, ceil, cos, exp, log, sin, sqrt
 from libc.string cimport memcpy, memset
 
 from oddsmith._kernels.arrays cimport doubles
@@ -27,7 +27,7 @@ cdef enum:
     SCALE_TRIES = 3
     SLAB = 96  # Rows of a product that are computed between two looks for Ctrl-C.
 
-cdef double PIVOT_FLOOR = 1e-15
+cdef double PIVOT_FLOOR = 1e-12
 
 
 cdef class JointMove:
@@ -35,8 +35,10 @@ cdef class JointMove:
         self.factor, self.owners = Cholesky(1), []
 
     cdef double* allocate(self, Py_ssize_t size) except NULL:
-        self.owners.append(np.zeros(size + 1))
-        return doubles(self.owners[len(self.owners) - 1], size + 1)
+        """Return zeros that start on a cache line and live as long as this move."""
+        memory = np.zeros(size + 8)
+        self.owners.append(memory)
+        return <double*>((<size_t>doubles(memory, size + 8) + 63) // 64 * 64)
 
     cdef int prepare(self, State* state, bint adapt) except -1 nogil:
         """Called before each batch of steps."""
@@ -61,11 +63,17 @@ cdef int add_lower_products(
 
 
 cdef int factorise(Cholesky factor, Py_ssize_t size) except -1 nogil:
+    """Return whether the factor is accurate. If not, the move is left to the sweeps.
+
+    That keeps the posterior, because the matrix does not depend on the coefficients.
+    """
     factor.size = 0
     while factor.size < size:
         check_interrupt()
         factor.extend(min(factor.size + 4 * SLAB, size), PIVOT_FLOOR, True)
-    return 0
+        if not factor.smallest_pivot > PIVOT_FLOOR:
+            return False
+    return True
 
 
 cdef class TallMove(JointMove):
@@ -143,7 +151,8 @@ cdef class TallMove(JointMove):
             j, row = self.active[i], self.factor.values + i * self.factor.step
             self.pick(self.gram + j * state.size, row, i + 1)
             row[i] += 1 / prior_variance(state, j)
-        factorise(self.factor, count)
+        if not factorise(self.factor, count):
+            return 0
         for i in range(count):
             self.push[i] = sqrt(state.noise) * normal(state.random)
             self.velocity[i] = dot(self.factor.values + i * self.factor.step, self.push, i + 1)
@@ -237,8 +246,7 @@ cdef class WideMove(JointMove):
         self.collapse, self.stride = collapse, 0.5
         self.factor.reserve(n_rows)
         self.kernel = self.allocate(n_rows * n_rows)
-        self.block = self.allocate(n_rows * (PANEL_ROWS + 8) + 8)
-        self.block = <double*>((<size_t>self.block + 63) // 64 * 64)
+        self.block = self.allocate(n_rows * (PANEL_ROWS + 8))
         self.rows = <const double**>self.allocate(n_rows)
         self.root, self.solved = self.allocate(n_rows), self.allocate(n_rows)
         for i in range(n_rows):
@@ -275,7 +283,8 @@ cdef class WideMove(JointMove):
         """The log density of the log of the scale, at `stretch` times its value."""
         cdef Py_ssize_t i, n = state.n_rows
         cdef double result = scale_prior(state, stretch * state.scale)
-        self.factorise_at(n, stretch)
+        if not self.factorise_at(n, stretch):
+            return -INFINITY
         memcpy(self.solved, state.pull, n * sizeof(double))
         self.factor.solve(self.solved)
         self.squares = state.squares + dot(self.solved, state.pull, n)
@@ -289,6 +298,8 @@ cdef class WideMove(JointMove):
         cdef double proposal, density, stretch = 1, current = self.marginal(state, 1)
         cdef double squares = self.squares
         cdef bint accepted = True
+        if current == -INFINITY:
+            return False
         for _ in range(SCALE_TRIES if state.learns_scale else 0):
             proposal = stretch * exp(self.stride * normal(state.random))
             density = self.marginal(state, proposal)
@@ -302,17 +313,15 @@ cdef class WideMove(JointMove):
         state.scale *= stretch
         if state.learns_noise:
             state.noise = squares / (2 * gamma(state.random, state.count / 2))
-        return 0
+        return True
 
     cdef int move(self, State* state, bint adapt) except -1 nogil:
         cdef Py_ssize_t i, j, n = state.n_rows
         self.fill_kernel(state)
         for i in range(n):
             self.root[i] = sqrt(max(state.precision[i], 1e-100))
-        if self.collapse:
-            self.draw_scales(state, adapt)
-        else:
-            self.factorise_at(n, 1)
+        if not (self.draw_scales(state, adapt) if self.collapse else self.factorise_at(n, 1)):
+            return 0
         for j in range(state.size):
             state.coef[j] = 0
             if state.local[j]:

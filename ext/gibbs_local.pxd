@@ -9,7 +9,7 @@ from oddsmith._kernels.gibbs_state cimport (
     prior_variance,
 )
 from oddsmith._kernels.products cimport add_multiple
-from oddsmith._kernels.simd cimport LANES, load_some, splat, total, vec
+from oddsmith._kernels.simd cimport LANES, load_some, prefetch, splat, total, vec
 from oddsmith._kernels.variates cimport (
     Random,
     exponential,
@@ -18,6 +18,9 @@ from oddsmith._kernels.variates cimport (
     tilted_stable,
     uniform,
 )
+
+cdef enum:
+    TRIES = 3
 
 # Along a direction, the log-likelihood is (slope * t - curvature * t^2 / 2) / noise.
 cdef struct Parabola:
@@ -41,6 +44,7 @@ cdef inline Parabola along(const State* state, const double* x) noexcept nogil:
     for i in range(4):
         sums[i] = splat(0)
     for i from 0 <= i < whole by 2 * LANES:
+        prefetch(x + state.stride + i)  # The next column arrives while this one's scale is drawn.
         add_rows(state, x, i, LANES, &sums[0])
         add_rows(state, x, i + LANES, LANES, &sums[2])
     for i from whole <= i < state.n_rows by LANES:
@@ -51,27 +55,31 @@ cdef inline Parabola along(const State* state, const double* x) noexcept nogil:
 cdef inline double horseshoe_local(
     Random* random, double local, double information, double evidence
 ) noexcept nogil:
-    """A Metropolis step with the coefficient integrated out; `evidence` is its squared z-score.
+    """Metropolis steps with the coefficient integrated out; `evidence` is its squared z-score.
 
     The proposal is the prior or, half the time where the data speak, a Cauchy on their scale.
     """
-    cdef double ratio = normal(random) / normal(random)
-    cdef double wide, odds = 1, proposal = ratio * ratio
-    if evidence > 3 or information > 1:
-        wide = max(evidence, 1.0) / information
-        if uniform(random) < 0.5:
-            proposal *= wide
-        odds = (1 + sqrt(wide) * (1 + local) / (wide + local)) / (
-            1 + sqrt(wide) * (1 + proposal) / (wide + proposal)
-        )
-    cdef double before = 1 / (1 + information * local), after = 1 / (1 + information * proposal)
-    odds /= uniform(random)
-    if 0 < proposal and before < odds * odds * after * exp(evidence * (before - after)):
-        return proposal
+    cdef bint speaks = evidence > 4 or information > 1
+    cdef double wide = max(evidence, 1.0) / information
+    cdef double proposal, odds, before, after, gain
+    for _ in range(TRIES if speaks else 1):
+        proposal = normal(random) / normal(random)
+        proposal *= proposal
+        odds = 1 / uniform(random)
+        if speaks:
+            proposal *= wide if uniform(random) < 0.5 else 1
+            odds *= (1 + sqrt(wide) * (1 + local) / (wide + local)) / (
+                1 + sqrt(wide) * (1 + proposal) / (wide + proposal)
+            )
+        before, after = 1 / (1 + information * local), 1 / (1 + information * proposal)
+        odds, gain = odds * odds * after, evidence * (before - after)
+        # 1 + gain is a lower bound that nearly always spares the exponential.
+        if proposal > 0 and (before < odds * (1 + gain) or before < odds * exp(gain)):
+            local = proposal
     return local
 
 
-cdef inline double draw_local(State* state, Py_ssize_t j, Parabola line) except -1 nogil:
+cdef inline double draw_local(State* state, Py_ssize_t j, Parabola line) noexcept nogil:
     """Draw a local variance. `line` is the likelihood of coefficient j, measured from zero."""
     cdef double share, size, curvature = line.curvature + state.damping
     cdef double information = state.scale * state.scale * curvature
@@ -92,7 +100,7 @@ cdef inline double draw_local(State* state, Py_ssize_t j, Parabola line) except 
     return size / (1 + (1 - share) * size)
 
 
-cdef inline int update_coefficient(State* state, Py_ssize_t j) except -1 nogil:
+cdef inline void update_coefficient(State* state, Py_ssize_t j) noexcept nogil:
     """Draw a local variance and then its coefficient, given the other coefficients."""
     cdef Parabola line = along(state, state.columns[j])
     cdef double variance, value = 0
@@ -106,7 +114,6 @@ cdef inline int update_coefficient(State* state, Py_ssize_t j) except -1 nogil:
     if value != state.coef[j]:
         add_multiple(state.eta, value - state.coef[j], state.columns[j], state.n_rows)
         state.coef[j] = value
-    return 0
 
 
 cdef inline void swap_pair(

@@ -98,7 +98,7 @@ cdef inline void stretch_weak(
     terms.line.curvature += state.damping * weak_squares
     if not weak_squares:  # What is left in `weak` is rounding error.
         terms.line = Parabola(0, 0)
-    c = draw_stretch(state, &terms, 4 / sqrt(1 + terms.power / 4))
+    c = draw_stretch(state, &terms, 10 / sqrt(1 + terms.power / 4))
     state.scale *= c
     if weak_squares:
         add_multiple(state.eta, c - 1, weak, state.n_rows)

@@ -18,6 +18,7 @@ cdef enum Kind:
 cdef struct State:
     Random* random
     Py_ssize_t n_rows, size
+    Py_ssize_t stride  # From one column to the next.
     Py_ssize_t first  # 1 if column 0 is an intercept, whose variance is `local[0]`; else 0.
     const double** columns
     double* coef

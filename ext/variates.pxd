@@ -19,4 +19,4 @@ cdef Random* random_of(object bit_generator) except NULL
 cdef double reciprocal_wald(Random* random, double reciprocal_mean, double shape) noexcept nogil
 cdef double polya_gamma(Random* random, double count, double tilt) noexcept nogil
 cdef double normal_above(Random* random, double bound) noexcept nogil
-cdef double tilted_stable(Random* random, double index, double tilt) except -1 nogil
+cdef double tilted_stable(Random* random, double index, double tilt) noexcept nogil

@@ -7,7 +7,6 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport M_PI, exp, fabs, floor, log, pow, sin, sqrt, tanh
 
 from oddsmith._kernels.arrays cimport doubles
-from oddsmith._kernels.pool cimport check_interrupt
 
 cnp.import_array()
 
@@ -20,6 +19,7 @@ cdef extern from *:
 
 cdef enum:
     MOST_SUMMED = 8  # Beyond this count, the gamma series is quicker than a sum of draws.
+    MOST_PIECES = 1000
 
 
 cdef Random* random_of(object bit_generator) except NULL:
@@ -130,13 +130,16 @@ cdef double polya_gamma(Random* random, double count, double tilt) noexcept nogi
     return result / 4
 
 
-cdef double tilted_stable(Random* random, double index, double tilt) except -1 nogil:
+cdef double tilted_stable(Random* random, double index, double tilt) noexcept nogil:
     """The variate whose Laplace transform is exp(tilt^index - (tilt + t)^index).
 
-    It is a sum of pieces, each so small that Kanter's untilted draw is often accepted.
+    It is a sum of pieces, each so small that Kanter's untilted draw is often accepted. A sum
+    of very many is nearly constant, and a gamma variate of the same mean and variance stands in.
     """
-    cdef double pieces = max(floor(pow(tilt, index) + 0.5), 1.0), done = 0
-    cdef double angle, x, result = 0
+    cdef double power = pow(tilt, index)
+    cdef double angle, x, result = 0, done = 0, pieces = max(floor(power + 0.5), 1.0)
+    if not power < MOST_PIECES:
+        return gamma(random, power * index / (1 - index)) * (1 - index) / tilt
     while done < pieces:
         angle = M_PI * uniform(random)
         x = sin((1 - index) * angle) / exponential(random)
@@ -144,8 +147,6 @@ cdef double tilted_stable(Random* random, double index, double tilt) except -1 n
         if tilt * x <= exponential(random):
             result += x
             done += 1
-        elif pieces > 1000:
-            check_interrupt()
     return result
 
 

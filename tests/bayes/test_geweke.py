@@ -66,7 +66,7 @@ def test_the_joint_distribution_is_preserved(name, likelihood, n, size):
     setup = Setup(columns, LOSSES[likelihood](y), prior, np.array([[1, 2, -1]]))
     if is_gaussian:
         count = n + NOISE_COUNT
-        setup = setup._replace(noise=None, count=count, squares=NOISE_COUNT, column_squares=n)
+        setup = setup._replace(noise=None, n_obs=count, squares=NOISE_COUNT, column_squares=n)
     else:
         columns[0] = 1
         setup = setup._replace(intercept_variance=INTERCEPT_VARIANCE)

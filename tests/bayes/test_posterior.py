@@ -122,6 +122,13 @@ def test_separated_data_have_a_posterior(prior):
     assert 0.5 < found.coef[1] < 4 and found.sd[1] < 3
 
 
+@pytest.mark.parametrize("prior", ["horseshoe", "spike_slab"])
+def test_a_noiseless_sparse_signal_is_recovered_from_few_rows(prior):
+    columns = np.random.default_rng(0).standard_normal((30, 80))
+    found = om.bayes(columns, columns[:, :2] @ [1, -1], family="gaussian", prior=prior)
+    np.testing.assert_allclose(found.coef, np.r_[0, 1, -1, np.zeros(78)], atol=1e-6)
+
+
 def test_degenerate_columns_and_fits():
     exact = om.bayes(np.c_[X, np.full(120, 0.1)], 2 + X @ [1, -1, 0], family="gaussian")
     np.testing.assert_allclose(exact.coef, [2, 1, -1, 0, 0], atol=1e-6)
@@ -192,7 +199,7 @@ def test_plots_show_the_draws(posterior):
 
     ax = posterior.plot(["a", "$b<i>$"], level=0.9)
     ends = [segment[:, 0] for segment in ax.collections[0].get_segments()]
-    np.testing.assert_allclose(ends, posterior.interval(0.9)[1:3])
+    np.testing.assert_allclose(ends, posterior.interval(0.9)[1:3] * X[:, :2].std(axis=0)[:, None])
     assert ax.get_yticklabels()[1].get_text() == r"\$b<i>\$"
     trace, scale = posterior.plot_trace("a")
     np.testing.assert_array_equal(trace.lines[2].get_ydata(), posterior.draws[2, :, 1])
@@ -245,6 +252,7 @@ def test_diagnostics_of_known_chains():
         ({"link": "probit", "weights": np.full(120, 1e9)}, "over the limit"),
         ({"X": np.where(X[7, 1] == X, np.nan, X)}, "row 7"),
         ({"X": X * 1e200}, "too large"),
+        ({"X": X * [1, 1e-170, 1]}, "column 1 .* too small"),
         ({"family": "gaussian", "y": np.ones(120)}, "y is constant"),
     ],
 )

@@ -38,10 +38,14 @@ def test_polya_gamma_is_thinned_where_its_series_meet():
     assert share == pytest.approx(beyond[0] - beyond[1], abs=4e-4)
 
 
-@pytest.mark.parametrize(("index", "tilt"), [(0.25, 0.01), (0.25, 500), (0.05, 3), (0.9, 6)])
+@pytest.mark.parametrize(
+    ("index", "tilt"), [(0.25, 0.01), (0.25, 500), (0.05, 3), (0.9, 6), (0.5, 1e7)]
+)
 def test_tilted_stable(index, tilt):
     values = draw("tilted_stable", index, tilt, size=SIZE // 10)
     assert_laplace_transform(values, lambda t: tilt**index - (tilt + t) ** index)
+    if tilt > 1:
+        assert values.var() == pytest.approx(index * (1 - index) * tilt ** (index - 2), rel=0.2)
 
 
 @pytest.mark.parametrize("bound", [-3, -0.2, 0, 0.39, 0.41, 4, 60])

@@ -17,6 +17,7 @@ from oddsmith._bayes.posterior import MixingWarning, Posterior
 from oddsmith._bayes.priors import make_prior, positive_number
 from oddsmith._bayes.setup import binomial_setup, gaussian_setup
 from oddsmith._bayes.standard import Standardised
+from oddsmith._errors import ConvergenceError
 from oddsmith._evaluate.inputs import check_choice, whole_number
 from oddsmith._families import find_family, total_weights
 from oddsmith._input import prepare
@@ -68,7 +69,7 @@ def bayes(
         Each chain discards `warmup` draws and then keeps `draws`.
     seed : int
     thin : int, optional
-        Steps from one draw to the next; by default from 1 to 4, by the data's shape.
+        Steps from one draw to the next; by default 1 or 2, by the data's shape.
     l1_ratio : float, default 0.5
         The a in the elastic net's density, ``exp(-a |u| - (1 - a) u^2 / 2)``.
     exponent : float, default 0.5
@@ -134,6 +135,8 @@ def bayes(
     with _progress_bar(progress, chains * (warmup + draws)) as report:
         values = run_chains(setup, seeds, warmup, draws, thin, n_threads, report)
 
+    if not np.isfinite(values).all():
+        raise ConvergenceError("a chain overflowed: the prior is too vague for these data")
     scales, noise = values[..., -2].copy(), units.unit * values[..., -1]
     if family == "gaussian":
         values *= units.unit
@@ -143,15 +146,18 @@ def bayes(
         level = units.level + values[..., 0]
     coef = standard.to_user(level, values[..., setup.intercept_variance is not None : -2])
     del values
+    rhat, ess = diagnose(coef, n_threads)
     posterior = Posterior(
         read_only(coef),
         read_only(scales),
         read_only(noise) if family == "gaussian" else None,
-        *map(read_only, diagnose(coef, n_threads)),
+        read_only(rhat),
+        read_only(ess),
         prior=prior,
         thin=thin,
         recipe=problem.recipe,
         _family=distribution,
+        _column_sd=read_only(standard.column_sd),
     )
     if not posterior.mixed:
         warnings.warn(posterior._mixing_note(), MixingWarning, stacklevel=2)

@@ -164,7 +164,7 @@ def bayes_linear(
     # With coef = mean + root z, z is standard normal and its posterior is a least-squares problem.
     rows = _triangle(problem) / unit
     data = np.c_[rows[:, :size] @ root, rows[:, size] - rows[:, :size] @ mean]
-    upper = np.linalg.qr(np.vstack([data, np.eye(size, size + 1)]), "r")
+    upper = _stacked_triangle(data, np.eye(size, size + 1))
     if not np.isfinite(upper).all():
         raise ValueError("the data times the prior's spread overflows: rescale the columns")
     spread = solve_triangular(upper[:size, :size], root.T, "T").T
@@ -193,17 +193,21 @@ def bayes_linear(
     )
 
 
+def _stacked_triangle(top: Floats, bottom: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(np.vstack([top, bottom]), "r"))
+
+
 def _triangle(problem: Problem) -> Floats:
     """The R of the weighted [1, X, y], a block of rows at a time."""
     y = problem.y if problem.offset is None else problem.y - problem.offset
-    upper = np.empty((0, len(problem.recipe.names) + 1))
+    upper: Floats = np.empty((0, len(problem.recipe.names) + 1))
     for start in range(0, len(y), _ROWS_PER_BLOCK):
         rows = slice(start, start + _ROWS_PER_BLOCK)
         ones = np.ones((len(y[rows]), int(problem.recipe.intercept)))
         block = np.c_[ones, to_dense(take_rows(problem.matrix, rows)), y[rows]]
         if problem.weights is not None:
             block *= np.sqrt(problem.weights[rows, None])
-        upper = np.linalg.qr(np.vstack([upper, block]), "r")
+        upper = _stacked_triangle(upper, block)
     return upper
 
 

@@ -50,7 +50,10 @@ class Evidence(Result):
         return math.exp(self.log_evidence)
 
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
-        rows = [["log evidence", f"{self.log_evidence:.3f}"], ["parameters", self.n_parameters]]
+        rows = [
+            ["log evidence", f"{self.log_evidence:.3f}"],
+            ["parameters", str(self.n_parameters)],
+        ]
         return f"Evidence ({self.method})", [["", "value"], *rows]
 
 

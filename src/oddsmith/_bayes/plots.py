@@ -14,17 +14,22 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_intervals(posterior: Posterior, terms: Indices, level: float, ax: Axes | None) -> Axes:
+def plot_intervals(
+    posterior: Posterior, terms: Indices, level: float, standardize: bool, ax: Axes | None
+) -> Axes:
     draws, places = posterior.draws[..., terms], np.arange(len(terms))
+    if standardize:
+        draws = draws * posterior._column_sd[terms]
     outer, inner = (np.quantile(draws, tails(mass), axis=(0, 1)) for mass in (level, 0.5))
     ax = axes_or_new(ax)
     ax.axvline(0, color="0.7", linewidth=0.8)
     ax.hlines(places, outer[0], outer[1], linewidth=1.2)
     ax.hlines(places, inner[0], inner[1], linewidth=4)
-    ax.plot(posterior.coef[terms], places, "o", color="black", markerfacecolor="white", ms=4)
+    ax.plot(draws.mean(axis=(0, 1)), places, "o", color="black", markerfacecolor="white", ms=4)
     ax.set_yticks(places, [literal(posterior.names[j]) for j in terms])
     ax.set_ylim(len(terms) - 0.5, -0.5)
-    ax.set_xlabel(f"Coefficient: posterior mean, 50% and {100 * level:g}% intervals")
+    title = "Coefficient per SD of its column" if standardize else "Coefficient"
+    ax.set_xlabel(f"{title}: mean, 50% and {100 * level:g}% intervals")
     return ax
 
 

@@ -67,6 +67,7 @@ class Posterior(Frozen):
     thin: int
     recipe: Recipe
     _family: Family
+    _column_sd: Floats
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -94,7 +95,8 @@ class Posterior(Frozen):
     @cached_property
     def sd(self) -> Floats:
         """The posterior standard deviations."""
-        return read_only(self._pooled.std(axis=0, ddof=1))
+        unit = np.ldexp(1.0, np.frexp(np.ptp(self._pooled, axis=0))[1])  # Squares could overflow.
+        return read_only(unit * (self._pooled / unit).std(axis=0, ddof=1))
 
     @cached_property
     def inclusion(self) -> Floats:
@@ -180,15 +182,21 @@ class Posterior(Frozen):
         return self._report(np.arange(len(self.names)), level)
 
     def plot(
-        self, terms: Sequence[str] | None = None, *, level: float = 0.95, ax: Axes | None = None
+        self,
+        terms: Sequence[str] | None = None,
+        *,
+        level: float = 0.95,
+        standardize: bool = True,
+        ax: Axes | None = None,
     ) -> Axes:
         """Plot the means with their 50% and `level` credible intervals.
 
         By default it shows up to 30 terms that stand furthest from zero, without the intercept.
+        With `standardize`, each is per standard deviation of its column, so they are comparable.
         """
         from oddsmith._bayes.plots import plot_intervals
 
-        return plot_intervals(self, self._choose(terms, MAX_ROWS), level, ax)
+        return plot_intervals(self, self._choose(terms, MAX_ROWS), level, standardize, ax)
 
     def plot_trace(self, terms: Sequence[str] | None = None) -> list[Axes]:
         """Plot each chain's draws, a panel for each term and one for the global scale.
@@ -207,7 +215,7 @@ class Posterior(Frozen):
         except ImportError as error:
             raise ImportError("to_arviz needs ArviZ: pip install 'oddsmith[arviz]'") from error
         values = {"coef": self.draws, "scale": self.scale, "sigma": self.sigma}
-        dataset = arviz.dict_to_dataset(
+        dataset = arviz.dict_to_dataset(  # type: ignore[no-untyped-call, unused-ignore]
             {name: draws.copy() for name, draws in values.items() if draws is not None},
             coords={"term": list(self.names)},
             dims={"coef": ["term"]},

@@ -30,7 +30,7 @@ class Setup(NamedTuple):
 
     `columns` has a row for each coefficient; the first is the intercept's if `intercept_variance`
     is set. Each row of `pairs` names two look-alike columns and the sign of their correlation.
-    `noise` is the error variance, or None to learn it from `count` observations whose squared
+    `noise` is the error variance, or None to learn it from `n_obs` observations whose squared
     residuals are those of the rows plus `squares`.
     """
 
@@ -41,7 +41,7 @@ class Setup(NamedTuple):
     intercept_variance: float | None = None
     start: float = 0.0
     noise: float | None = 1.0
-    count: float = 0.0
+    n_obs: float = 0.0
     squares: float = 0.0
     column_squares: float = 0.0
 
@@ -61,10 +61,14 @@ def gaussian_setup(
     y, size = target.loss.response, len(standard.kept)
     peak = float(np.abs(y if weights is None else y[weights > 0]).max())
     count = standard.total - standard.intercept
-    if sigma is None and (peak == 0 or count <= 0):
-        cause = "the weights sum to 1 or less" if peak else f"{problem.recipe.response} is constant"
+    if sigma is None and (peak == 0 or count < 1):
+        cause = (
+            "the weights count too few rows" if peak else f"{problem.recipe.response} is constant"
+        )
         raise ValueError(f"{cause}, so the noise cannot be learned: give sigma")
-    unit = peak or sigma or 1.0
+    unit = max(peak, sigma or 0)
+    if sigma is not None and sigma < 1e-12 * unit:
+        raise ValueError(f"sigma is {sigma:g}, under 1e-12 of the response's spread, {peak:g}")
     y = y / unit
     weighted = y if weights is None else weights * y
     total = float((weighted * y).sum())
@@ -72,7 +76,7 @@ def gaussian_setup(
     if len(y) > size:
         # p rows with the same products give the same posterior, whatever n is.
         lower = _factor_with_response(standard, weights, weighted, total)
-        columns, y = np.ascontiguousarray(lower[:size, :size]), lower[size, :size].copy()
+        columns, y = lower[:size, :size], lower[size, :size].copy()
         squares += max(total - float((y * y).sum()), 0)
     else:
         columns = standard.dense()
@@ -80,12 +84,12 @@ def gaussian_setup(
             columns *= np.sqrt(weights)
             y *= np.sqrt(weights)
     setup = Setup(
-        columns,
+        _on_cache_lines(columns, False),
         losses.Gaussian(y),
         prior,
         look_alike_pairs(columns, prior),
         noise=None if sigma is None else (sigma / unit) ** 2,
-        count=count,
+        n_obs=count,
         squares=squares,
         column_squares=standard.total,
     )
@@ -116,15 +120,25 @@ def binomial_setup(
         offset = None if offset is None else offset[rows]
     target = family.target(problem._replace(y=y, weights=weights, trials=None, offset=offset))
     pairs = look_alike_pairs(columns, prior)
-    setup = Setup(columns, target.loss, prior, pairs)
+    setup = Setup(_on_cache_lines(columns, standard.intercept), target.loss, prior, pairs)
     if standard.intercept:
         setup = setup._replace(
-            columns=np.vstack([np.ones(len(y)), columns]),
             pairs=pairs + np.array([1, 1, 0]),
             intercept_variance=INTERCEPT_SD**2,
             start=float(np.clip(target.start, -INTERCEPT_SD, INTERCEPT_SD)),
         )
     return setup, Units(level, 1.0)
+
+
+def _on_cache_lines(columns: Floats, intercept: bool) -> Floats:
+    """Copy the columns, after one of ones if there is an intercept, for aligned vector loads."""
+    size, n_rows = len(columns) + intercept, columns.shape[1]
+    stride = -(-n_rows // 8) * 8
+    memory = np.empty(size * stride + 8)
+    start = -memory.ctypes.data % 64 // 8
+    result = memory[start : start + size * stride].reshape(size, stride)[:, :n_rows]
+    result[:intercept], result[intercept:] = 1, columns
+    return result
 
 
 def _check_whole_counts(problem: Problem, weights: Floats) -> None:

@@ -28,9 +28,16 @@ class Standardised:
             refuse_non_finite(self.matrix, problem.recipe, problem.rows)
             column = problem.recipe.column_title(int(np.isfinite(second).argmin()))
             raise ValueError(f"{column} is too large to square: rescale it")
+        if len(faint := np.flatnonzero(second < 1e-290)):
+            # Squares may have underflowed. A column of zeros also has a product of zero.
+            probe = np.sign(weights) * np.cos(np.arange(len(weights)))
+            if (products := correlate(self._design, probe[None], faint + 1)[0]).any():
+                column = problem.recipe.column_title(int(faint[np.abs(products).argmax()]))
+                raise ValueError(f"{column} is too small to square: rescale it")
         mean, variance = first + self._design.shift[1:], second - first**2
         varies = variance > 1e-13 * second
         spread = np.where(varies, np.sqrt(np.abs(variance)), 0 if self.intercept else np.abs(mean))
+        self.column_sd = np.append(np.ones(int(self.intercept)), np.where(spread, spread, 1))
         self.kept = np.flatnonzero(spread)
         self.spread = spread[self.kept]
         self.centre = mean[self.kept] * self.intercept
@@ -50,7 +57,7 @@ class Standardised:
 
     def correlate(self, values: Floats) -> Floats:
         """Each column's product with `values`, a column of ones first."""
-        products = correlate(self._design, values[None], self._ids)[0]
+        products: Floats = correlate(self._design, values[None], self._ids)[0]
         products[1:] = (products[1:] - self._excess * products[0]) / self.spread
         return products
 
