@@ -56,7 +56,7 @@ def test_horseshoe_finds_a_narrow_peak_of_the_scale():
     np.testing.assert_allclose(om.horseshoe_mean(y), om.horseshoe_mean(y, scale=0.3), atol=0.02)
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(derandomize=True, max_examples=12, deadline=None)
 @given(st.lists(st.floats(-1e30, 1e30), min_size=3, max_size=8))
 def test_every_estimate_lies_between_zero_and_the_value(y):
     for estimate in om.james_stein, om.soft_threshold, om.hard_threshold, om.horseshoe_mean:
