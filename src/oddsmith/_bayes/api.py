@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._bayes.chains import MAX_DEFAULT_THIN, joint_period, run_chains
+from oddsmith._bayes.chains import default_thin, run_chains
 from oddsmith._bayes.diagnostics import diagnose
 from oddsmith._bayes.posterior import MixingWarning, Posterior
 from oddsmith._bayes.priors import make_prior, positive_number
@@ -131,7 +131,7 @@ def bayes(
         setup, units = gaussian_setup(problem, distribution, standard, density, sigma)
     else:
         setup, units = binomial_setup(problem, distribution, standard, density)
-    thin = thin or min(joint_period(setup), MAX_DEFAULT_THIN)
+    thin = thin or default_thin(setup)
     with _progress_bar(progress, chains * (warmup + draws)) as report:
         values = run_chains(setup, seeds, warmup, draws, thin, n_threads, report)
 

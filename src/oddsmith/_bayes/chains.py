@@ -15,7 +15,6 @@ from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats
 
 BATCH = 25
-MAX_DEFAULT_THIN = 2
 
 
 def is_wide(setup: Setup) -> bool:
@@ -32,11 +31,16 @@ def joint_period(setup: Setup) -> int:
     sweep = 1 + size * (50 + 0.3 * n_rows) + (0 if is_gaussian else 70 * n_rows)
     if is_wide(setup):
         joint = n_rows * width * (1 + n_rows / 35) + (4 if is_gaussian else 1) * n_rows**3 / 50
-        # Sparse priors mix mostly by their local scales, which only the sweeps move.
-        joint *= 2 if setup.prior.kind in ("horseshoe", "spike_slab") else 1
     else:
         joint = width**3 / 50 + (0 if is_gaussian else 0.7 * n_rows * width)
+    if setup.prior.kind in ("horseshoe", "spike_slab") and (is_wide(setup) or not is_gaussian):
+        joint *= 2  # Sparse priors mix mostly by their local scales, which only the sweeps move.
     return max(round(joint / sweep), 1)
+
+
+def default_thin(setup: Setup) -> int:
+    """Two steps a draw where a sweep is cheap beside the joint move."""
+    return 1 if joint_period(setup) <= (1 if setup.loss.quadratic else 2) else 2
 
 
 def new_chain(setup: Setup, bit_generator: np.random.BitGenerator) -> Chain:
