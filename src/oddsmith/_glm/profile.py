@@ -20,6 +20,7 @@ from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._matrix import Floats, Indices
 
 _MAX_STEPS = 300
+_LEAST_DAMPING = 1e-20
 _FAILURE = "the profile likelihood could not be traced; Wald intervals and tests need no profile"
 _FARTHEST = 1e4  # Log odds per standard deviation, beyond which a limit counts as infinite.
 
@@ -41,13 +42,20 @@ class Surface:
         self.size = likelihood.design.n_columns * likelihood.loss.n_outputs
 
     def derivatives(self, coef: Floats) -> tuple[float, Floats, Floats]:
-        if len(self.free) == self.size:
-            return self.likelihood.derivatives(coef)
-        point = np.zeros(self.size)
-        point[self.free] = coef
-        value, gradient, hessian = self.likelihood.derivatives(point)
+        value, gradient, hessian = self.likelihood.derivatives(self._in_full(coef))
         return value, gradient[self.free], hessian[np.ix_(self.free, self.free)]
 
+    def value(self, coef: Floats) -> float:
+        """The loss without any penalty, or infinity where it overflows."""
+        value = self.likelihood.value_at(self._in_full(coef))
+        return value if math.isfinite(value) else math.inf
+
+    def _in_full(self, coef: Floats) -> Floats:
+        point = np.zeros(self.size)
+        point[self.free] = coef
+        return point
+
+    @np.errstate(over="ignore", invalid="ignore")
     def minimise(self, held: Floats, start: Floats, metric: Floats) -> Point | None:
         """Keep `held @ coef` as it is at `start`; return None if that start leads nowhere.
 
@@ -56,30 +64,44 @@ class Surface:
         coef, (value, gradient, hessian) = start, self.derivatives(start)
         if not math.isfinite(value + gradient.sum() + hessian.sum()):
             return None
-        scale, damping = 1 / np.sqrt(np.diagonal(metric)), 1e-13
-        sides = np.column_stack([gradient, held.T])
+        damping = _LEAST_DAMPING
         for _ in range(_MAX_STEPS):
-            sides[:, 0] = gradient
-            system = (hessian + damping * metric) * scale * scale[:, None]
-            solved = scale[:, None] * np.linalg.solve(system, scale[:, None] * sides)
-            tangent = np.linalg.solve(held @ solved[:, 1:], solved[:, 1:].T).T
-            step = tangent @ (held @ solved[:, 0]) - solved[:, 0]
-            step -= tangent @ (held @ step)
+            step, tangent = _newton_step(hessian + damping * metric, gradient, held)
             decrement = -float(gradient @ step)
-            if decrement < 1e-10 + 1e-14 * abs(value) and damping < 1e-9:
-                return Point(coef + step, value - decrement / 2, gradient @ tangent, tangent)
-            trial = self.derivatives(coef + step)
-            ending = float(trial[1] @ step)
-            if 0.2 * decrement < ending < 10 * decrement:
-                # Firth's information understates the curvature, so that full steps overshoot.
-                step *= decrement / (decrement + ending)
+            if decrement < 1e-10 + 1e-14 * abs(value):
+                if damping == _LEAST_DAMPING:
+                    return Point(coef + step, value - decrement / 2, gradient @ tangent, tangent)
+                damping = _LEAST_DAMPING
+                continue
+            for _ in range(4):
                 trial = self.derivatives(coef + step)
-            if trial[0] <= value + 1e-14 * abs(value) and np.isfinite(trial[2]).all():
-                coef, (value, gradient, hessian) = coef + step, trial
-                damping = max(damping / 10, 1e-13)
+                fall, ending = -float(gradient @ step), float(trial[1] @ step)
+                # A fall in value can be lost in rounding, while the slope still shows it.
+                if np.isfinite(trial[2]).all() and (
+                    trial[0] < value - 0.2 * fall or (fall < 1e-2 and -fall < ending < 0.2 * fall)
+                ):
+                    coef, (value, gradient, hessian) = coef + step, trial
+                    damping = max(damping / 30, _LEAST_DAMPING)
+                    break
+                step *= min(max(fall / (fall + ending), 0.1), 0.7) if ending > 0 else 0.1
             else:
-                damping = max(damping * 30, 1e-8)
+                damping *= 1e3
         return None
+
+
+def _newton_step(hessian: Floats, gradient: Floats, held: Floats) -> tuple[Floats, Floats]:
+    """Return the step that leaves `held @ coef` alone, and the optimum's derivative by it."""
+    scale = 1 / np.sqrt(np.diagonal(hessian))
+    lengths = np.linalg.norm(held * scale, axis=1)
+    rows = held * scale / lengths[:, None]
+    # Curvature along what is held changes neither result, and keeps the system regular.
+    system = hessian * scale * scale[:, None] + rows.T @ rows + 1e-14 * np.eye(len(scale))
+    across = np.linalg.solve(system, rows.T)
+    tangent = np.linalg.solve(rows @ across, across.T).T
+    step = -np.linalg.solve(system, gradient * scale)
+    for _ in range(2):
+        step -= tangent @ (rows @ step)
+    return step * scale, tangent * scale[:, None] / lengths
 
 
 class Profile:
@@ -129,7 +151,7 @@ class Profile:
         limit = self._walk(self.surface, self.information, held, top, reach, z)
         # Firth's likelihood can have several ridges, unless it is close to quadratic.
         while self.fit.firth and abs((limit - held[0] @ self.best) / reach - 1) > 0.05:
-            point = self._best_of(held, limit, (0, 1, 2, 4), True)
+            point = self._best_of(held, limit, (0, 1.5, 2, 3), True)
             if point is None or point.value - self.least > z * z / 2 - 1e-5:
                 break
             limit = self._walk(self.surface, self.information, held, point, reach, z)
@@ -140,9 +162,15 @@ class Profile:
     ) -> Point | None:
         """Start from multiples of the optimum, each moved the least way to hold `value`."""
         across, points = np.linalg.solve(self.information, held.T), []
-        for multiple in multiples:
-            start = multiple * self.best
+        starts = [multiple * self.best for multiple in multiples]
+        for start in starts:
             start += across @ np.linalg.solve(held @ across, value - held @ start)
+        if try_all:
+            # Ridges lie where other coefficients grow along with those held.
+            for multiple in multiples[1:]:
+                start = multiple * self.best
+                starts.append(start + np.linalg.lstsq(held, value - held @ start)[0])
+        for start in starts if try_all else sorted(starts, key=self.surface.value):
             if (point := self.surface.minimise(held, start, self.information)) is not None:
                 points.append(point)
                 if not try_all:
@@ -164,6 +192,9 @@ class Profile:
         point = surface.minimise(held, np.zeros(surface.size), metric)
         if point is None:
             raise ConvergenceError(_FAILURE)
+        if point.value - self.least < 1e-8:
+            # The other coefficients separate the same rows without this one.
+            return side * math.inf
         is_inside = point.value - self.least < z * z / 2
         step = (side if is_inside else -side) * math.sqrt(variance)
         return self._walk(surface, metric, held, point, step, z, _FARTHEST * unit)
@@ -200,6 +231,8 @@ class Profile:
                 if abs(z - root) < 1e-6:
                     return origin + guess * step
             if beyond - before < 1e-10 * max(before, 1):
+                if abs(z - root) < 1e-2:  # Rounding in a likelihood of huge counts.
+                    return origin + before * step
                 # The profile is continuous, so this was a failed start or a lower ridge.
                 if (retries := retries + 1) > 3:
                     break
