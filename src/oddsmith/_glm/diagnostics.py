@@ -29,16 +29,15 @@ def residuals(training: Training, type: str) -> Floats:
 def _of_one_output(training: Training, eta: Floats, kind: str) -> Floats:
     family, y = training.fit._family, training.problem.y
     if kind == "response" or family.name == "gaussian":
-        return np.subtract(y, family.mean(eta)[0])
+        values: Floats = y - family.mean(eta)[0]
+        return values
     separated = np.flatnonzero(np.isinf(eta[0]))
     sides = np.sign(eta[0, separated])
     eta[0, separated] = 0
     if kind == "deviance":
-        values = np.sqrt(np.maximum(family.unit_deviance(y, eta[0]), 0))
-        sign = np.where((y == 0) | (y == 1) & (family.name == "binomial"), y - 0.5, 0)
-        between = np.flatnonzero(sign == 0)
-        sign[between] = y[between] - family.mean(eta[0, between])
-        np.copysign(values, sign, out=values)
+        values = family.unit_deviance(y, eta[0])
+        np.sqrt(np.abs(values, out=values), out=values)
+        np.copysign(values, y - family.mean(eta)[0], out=values)
     else:
         # The kernel's derivatives keep the digits that y - mean loses in the tails.
         _, slope, curvature = type(training.target.loss)(y).derivatives(eta, True)
@@ -51,15 +50,17 @@ def _of_one_output(training: Training, eta: Floats, kind: str) -> Floats:
 def _of_classes(training: Training, eta: Floats, kind: str) -> Floats:
     shares = training.fit._family.mean(eta)
     observed = np.arange(len(eta))[:, None] == training.problem.y
+    values: Floats
     if kind == "response":
-        return np.subtract(observed, shares)
-    if kind == "pearson":
-        return np.where(observed, (1 - shares) / np.sqrt(shares), -np.sqrt(shares))
-    if kind == "working":
+        values = observed - shares
+    elif kind == "pearson":
+        values = np.where(observed, (1 - shares) / np.sqrt(shares), -np.sqrt(shares))
+    elif kind == "working":
         ratios = np.where(observed, 1 / shares, 0)
-        return np.subtract(ratios[1:], ratios[0])
-    distances: Floats = np.sqrt(-2 * np.log(shares.T[observed.T]))
-    return distances
+        values = ratios[1:] - ratios[0]
+    else:
+        values = np.sqrt(-2 * np.log(shares.T[observed.T]))
+    return values
 
 
 def leverage(training: Training) -> Floats:

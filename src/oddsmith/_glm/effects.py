@@ -202,7 +202,7 @@ class _Rows:
         return Design(matrix, False, self.n_threads), columns + self.fit.recipe.intercept
 
     def _filled(self, design: Design, columns: Indices) -> Indices:
-        return columns[moments(design, self.shares)[1] > 0]
+        return columns.compress(moments(design, self.shares)[1] > 0)
 
     def _average(self, value: Any, gradient: Any, moved: Indices) -> _Average:
         return _Average(np.array(value), np.array(gradient)[:, self.fit._has_baseline :], moved)

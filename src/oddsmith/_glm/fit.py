@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oddsmith._families import Family
 from oddsmith._glm import diagnostics
 from oddsmith._glm.training import Training
+from oddsmith._input import Recipe
 from oddsmith._matrix import Floats
 from oddsmith._model import Model, read_only
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from oddsmith._glm.table import Table
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True, init=False)
 class Fit(Model):
     """A maximum-likelihood model with standard errors. It holds no training rows.
 
@@ -65,6 +67,21 @@ class Fit(Model):
     _weights_column: str | None = None
     _cluster_column: str | None = None
 
+    def __init__(
+        self,
+        coef: Floats,
+        recipe: Recipe,
+        _family: Family,
+        _finite: Floats | None = None,
+        _direction: Floats | None = None,
+        **fields: Any,
+    ) -> None:
+        # A frozen dataclass's own sets each field by a call, which small fits would notice.
+        state = self.__dict__
+        state["coef"], state["recipe"], state["_family"] = coef, recipe, _family
+        state["_finite"], state["_direction"] = _finite, _direction
+        state.update(fields)
+
     @cached_property
     def se(self) -> Floats:
         """Standard errors, shaped as `coef`: NaN where aliased, infinite where separated."""
@@ -99,7 +116,7 @@ class Fit(Model):
 
     @property
     def df_null(self) -> float:
-        return self.n_obs - self.recipe.intercept * self.coef[0].size
+        return self.n_obs - self.recipe.intercept * (self.coef.size // len(self.coef))
 
     @property
     def n_parameters(self) -> int:

@@ -163,7 +163,7 @@ def _tests(
     else:
         statistic /= df
         title = f"{kind} F tests, on {df_residual:.10g} residual degrees of freedom"
-        p_value = fdtrc(df, df_residual, statistic)
+        p_value = np.asarray(fdtrc(df, df_residual, statistic), np.float64)
     return Table(
         title, tuple(results), {"df": df, "statistic": statistic, "p_value": p_value}, notes
     )

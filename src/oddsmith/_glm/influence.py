@@ -50,9 +50,10 @@ class Influence:
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix; for classes, the trace of each row's block."""
         if not self.loss.coupled:
-            return np.multiply(self.curvature[0], self.spread[0, 0])
+            trace: Floats = self.curvature[0] * self.spread[0, 0]
+            return trace
         root = self._curvature_root()
-        trace: Floats = np.einsum("ikc,ikc->i", root, self.spread.transpose(2, 0, 1) @ root)
+        trace = np.einsum("ikc,ikc->i", root, self.spread.transpose(2, 0, 1) @ root)
         return trace
 
     def inflated_score(self, power: float, share: Floats | float = 1.0) -> Floats:

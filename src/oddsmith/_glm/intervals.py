@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,7 @@ def predict_interval(
     design = Design(matrix, fit.recipe.intercept, thread_count(n_threads))
     spread = predictor_covariances(design, root)
     is_multinomial, classes = fit.family == "multinomial", None
+    mean: Callable[[Floats], Floats]
     if is_multinomial and type == "response":
         shares = fit._predict(matrix, offsets, "response", n_threads).T
         eta, se = _log_odds_of_each_class(shares, spread)

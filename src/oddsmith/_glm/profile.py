@@ -128,8 +128,7 @@ class Profile:
             point = surface.minimise(self.to_user[positions], np.zeros(surface.size), metric)
         else:
             held = self.to_user[positions][:, self.surface.free]
-            # Far from the optimum, the quadratic guess can be out of range.
-            point = self._best_of(held, 0, (1, 0), self.fit.firth)
+            point = self._best_at(held, 0)
         if point is None:
             raise ConvergenceError(_FAILURE)
         return max(2 * (point.value - self.least), 0)
@@ -151,31 +150,36 @@ class Profile:
         limit = self._walk(self.surface, self.information, held, top, reach, z)
         # Firth's likelihood can have several ridges, unless it is close to quadratic.
         while self.fit.firth and abs((limit - held[0] @ self.best) / reach - 1) > 0.05:
-            point = self._best_of(held, limit, (0, 1.5, 2, 3), True)
+            point = self._best_at(held, limit)
             if point is None or point.value - self.least > z * z / 2 - 1e-5:
                 break
             limit = self._walk(self.surface, self.information, held, point, reach, z)
         return limit
 
-    def _best_of(
-        self, held: Floats, value: float, multiples: tuple[float, ...], try_all: bool
-    ) -> Point | None:
-        """Start from multiples of the optimum, each moved the least way to hold `value`."""
-        across, points = np.linalg.solve(self.information, held.T), []
-        starts = [multiple * self.best for multiple in multiples]
-        for start in starts:
-            start += across @ np.linalg.solve(held @ across, value - held @ start)
-        if try_all:
-            # Ridges lie where other coefficients grow along with those held.
-            for multiple in multiples[1:]:
-                start = multiple * self.best
-                starts.append(start + np.linalg.lstsq(held, value - held @ start)[0])
-        for start in starts if try_all else sorted(starts, key=self.surface.value):
-            if (point := self.surface.minimise(held, start, self.information)) is not None:
-                points.append(point)
-                if not try_all:
-                    break
-        return min(points, key=lambda point: point.value, default=None)
+    def _best_at(self, held: Floats, value: float) -> Point | None:
+        """Maximise with `held @ coef` at `value`, from the quadratic guess or from near zero."""
+        guesses = [self.best, np.zeros_like(self.best)]
+        if self.fit.firth:
+            guesses += self._other_ridges
+        across = np.linalg.solve(self.information, held.T)
+        starts = [x + across @ np.linalg.solve(held @ across, value - held @ x) for x in guesses]
+        starts.sort(key=self.surface.value)
+        tried = (self.surface.minimise(held, start, self.information) for start in starts)
+        points = (point for point in tried if point is not None)
+        if self.fit.firth:
+            return min(points, key=lambda point: point.value, default=None)
+        return next(points, None)
+
+    @cached_property
+    def _other_ridges(self) -> list[Floats]:
+        """Starts on both sides of the optimum, along the few axes that the data hardly decide."""
+        from scipy.linalg import eigh
+
+        at_zero = self.surface.derivatives(np.zeros_like(self.best))[2]
+        shares, axes = eigh(self.information, at_zero)
+        weak = np.flatnonzero((shares > 0) & (shares < 0.2))[:4]
+        steps = (axes[:, weak] / np.sqrt(shares[weak])).T
+        return [self.best + side * step for step in steps for side in (-6, 6)]
 
     @cached_property
     def _whole(self) -> tuple[Surface, Floats]:

@@ -107,8 +107,8 @@ def critical_value(level: float, df: float | None) -> float:
 def two_sided(statistic: Floats, df: float | None) -> Floats:
     from scipy.special import ndtr, stdtr
 
-    tail: Floats = ndtr(-np.abs(statistic)) if df is None else stdtr(df, -np.abs(statistic))
-    return 2 * tail
+    tail = ndtr(-np.abs(statistic)) if df is None else stdtr(df, -np.abs(statistic))
+    return np.asarray(2 * tail, np.float64)
 
 
 def wald_columns(estimate: Floats, se: Floats, level: float, df: float | None) -> dict[str, Floats]:
