@@ -53,8 +53,8 @@ class Influence:
             trace: Floats = self.curvature[0] * self.spread[0, 0]
             return trace
         root = self._curvature_root()
-        trace = np.einsum("ikc,ikc->i", root, self.spread.transpose(2, 0, 1) @ root)
-        return trace
+        traces: Floats = np.einsum("ikc,ikc->i", root, self.spread.transpose(2, 0, 1) @ root)
+        return traces
 
     def inflated_score(self, power: float, share: Floats | float = 1.0) -> Floats:
         """Divide by (1 - `share` * leverage) to the power 1 or 1/2; NaN where that is 0."""
