@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from oddsmith._what_if import WhatIf as WhatIf
     from oddsmith._penalised.api import elastic_net as elastic_net
     from oddsmith._penalised.api import path as path
+    from oddsmith._penalised.curve import CVPath as CVPath
+    from oddsmith._penalised.cv import cv_path as cv_path
     from oddsmith._penalised.path import Path as Path
 
 __version__ = "0.1.0"
@@ -97,6 +99,8 @@ _HOMES: dict[str, str] = {
     "elastic_net": "_penalised.api",
     "path": "_penalised.api",
     "Path": "_penalised.path",
+    "cv_path": "_penalised.cv",
+    "CVPath": "_penalised.curve",
 }
 
 __all__ = ["instruction_set"]

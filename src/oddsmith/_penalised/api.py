@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from oddsmith._families import Family, find_family
+from oddsmith._families import find_family
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
-from oddsmith._model import Model, read_only
-from oddsmith._penalised.objective import Objective
-from oddsmith._penalised.path import Path
-from oddsmith._penalised.penalty import read_number, read_penalty
-from oddsmith._penalised.solver import Solver, Stretch
-
-PATH_TOLERANCE = 1e-7
-# One more step settles a single fit's coefficients too, and costs little beside reaching it.
-SINGLE_TOLERANCE = 1e-13
+from oddsmith._model import Model
+from oddsmith._penalised.fitter import PATH_TOLERANCE, SINGLE_TOLERANCE, Fitter
+from oddsmith._penalised.grid import read_grid
+from oddsmith._penalised.path import Path, assemble, model_of
+from oddsmith._penalised.penalty import read_number, read_penalty, read_relax
+from oddsmith._penalised.relax import relaxed
+from oddsmith._penalised.solutions import Solutions
 
 
 def elastic_net(
@@ -32,18 +29,56 @@ def elastic_net(
     lower: Any = None,
     upper: Any = None,
     standardize: bool = True,
+    relax: float = 0.0,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> Model:
-    """Fit at one lambda."""
-    distribution, lam = find_family(family, link), read_number(lam, "lam", 0, np.inf)
-    problem = prepare(X, y, family=family, every_level=True, **data)
+    """Fit the lasso, ridge or elastic net at one lambda.
+
+    Minimises the weighted mean of the negative log-likelihood (half the squared residual, for
+    Gaussian) plus ``lam * sum(v * (a * abs(b) + (1 - a) * b**2 / 2))``, where `a` is `l1_ratio`,
+    `v` is `penalty_factor` and `b` holds the standardised coefficients.
+
+    Parameters
+    ----------
+    X, y : predictors and response, or a formula and its data
+        X is an array, a SciPy sparse array or a frame. Every level of a categorical gets a column.
+    lam : float
+        The strength of the penalty, 0 or more.
+    l1_ratio : float
+        From 0 (ridge) to 1 (lasso).
+    penalty_factor : float, array or dict by term or column name, optional
+        Multiplies each column's penalty, as given: 0 leaves it unpenalised, inf excludes it.
+    lower, upper : float, array or dict by term or column name, optional
+        Bounds on the coefficients, in the data's units. They must allow 0.
+    standardize : bool
+        Penalise the coefficients of columns scaled to variance 1. Results are in the data's units.
+    relax : float or bool
+        How far to move, from 0 to 1, towards the unpenalised fit of the selected columns.
+    family, link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    Model
+    """
+    distribution, lams = find_family(family, link), np.array([read_number(lam, "lam", 0, np.inf)])
+    relax, threads = read_relax(relax), thread_count(n_threads)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing, every_level=True,
+    )  # fmt: skip
     penalty = read_penalty(problem.recipe, l1_ratio, penalty_factor, lower, upper, standardize)
-    solver = Solver(Objective(problem, distribution, penalty, thread_count(n_threads)))
-    lams = np.array([lam])
-    return assemble(solver, distribution, lams, solver.follow(lams, SINGLE_TOLERANCE))._model(0)
+    fitter = Fitter(problem, distribution, penalty, threads)
+    found = relaxed(fitter, fitter.solve(lams, SINGLE_TOLERANCE), [relax])[0]
+    require_refits(found, lams)
+    return model_of(found.columns, found.coef[0], problem.recipe, distribution)
 
 
 def path(
@@ -53,51 +88,75 @@ def path(
     lam: Any = None,
     n_lam: int = 100,
     lam_min_ratio: float | None = None,
+    max_nonzero: int | None = None,
     l1_ratio: float = 1.0,
     penalty_factor: Any = None,
     lower: Any = None,
     upper: Any = None,
     standardize: bool = True,
+    relax: float = 0.0,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> Path:
-    """Fit along a grid of lambdas."""
-    distribution = find_family(family, link)
-    problem = prepare(X, y, family=family, every_level=True, **data)
-    penalty = read_penalty(problem.recipe, l1_ratio, penalty_factor, lower, upper, standardize)
-    solver = Solver(Objective(problem, distribution, penalty, thread_count(n_threads)))
-    if lam is None:
-        if lam_min_ratio is None:
-            lam_min_ratio = 1e-2 if problem.matrix.n_rows <= problem.matrix.n_columns else 1e-4
-        lams = (solver.lam_max or 1.0) * lam_min_ratio ** (np.arange(n_lam) / max(n_lam - 1, 1))
-    else:
-        lams = np.unique(np.asarray(lam, np.float64))[::-1].copy()
-    return assemble(solver, distribution, lams, solver.follow(lams, PATH_TOLERANCE))
+    """Fit `elastic_net`'s objective along a grid of lambdas.
 
+    Parameters
+    ----------
+    X, y : predictors and response, or a formula and its data
+    lam : array, optional
+        Your own grid, in any order. All of it is solved, from the largest value down.
+    n_lam : int
+        The length of the default grid, which starts where the first predictor enters.
+    lam_min_ratio : float, optional
+        Its last value over its first: 1e-4 with more rows than columns, or else 1e-2.
+    max_nonzero : int, optional
+        End the path before the first lambda that uses more predictor columns than this.
+    l1_ratio, penalty_factor, lower, upper, standardize, relax
+        As for `elastic_net`. A relaxed default grid ends where the selected columns outnumber or
+        separate the rows.
+    family, link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
 
-def assemble(solver: Solver, family: Family, lams: Floats, stretches: Iterable[Stretch]) -> Path:
-    objective = solver.objective
-    problem, n_outputs = objective.problem, objective.loss.n_outputs
-    parts = []
-    for columns, coef, loss, excess in stretches:
-        rows = objective.to_user(columns, coef).reshape(len(loss), len(columns) * n_outputs)
-        is_nonzero = rows != 0
-        positions = (columns[:, None] * n_outputs + np.arange(n_outputs)).ravel()
-        positions = np.broadcast_to(positions, rows.shape)[is_nonzero]
-        parts.append((rows[is_nonzero], positions, is_nonzero.sum(axis=1), loss, excess))
-    values, positions, counts, loss, excess = map(np.concatenate, zip(*parts, strict=True))
-    floor = family.floor(problem)
-    return Path(
-        read_only(lams),
-        problem.recipe,
-        objective.penalty.l1_ratio,
-        read_only(2 * np.maximum(loss - floor, 0)),
-        2 * max(solver.null_loss - floor, 0),
-        read_only(excess),
-        family,
-        read_only(values),
-        read_only(positions),
-        read_only(np.concatenate([[0], counts.cumsum()])),
+    Returns
+    -------
+    Path
+    """
+    distribution, grid = (
+        find_family(family, link),
+        read_grid(lam, n_lam, lam_min_ratio, max_nonzero),
     )
+    relax, threads = read_relax(relax), thread_count(n_threads)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing, every_level=True,
+    )  # fmt: skip
+    penalty = read_penalty(problem.recipe, l1_ratio, penalty_factor, lower, upper, standardize)
+    fitter = Fitter(problem, distribution, penalty, threads)
+    lams = grid.lams(fitter.lam_max, problem)
+    found = fitter.solve(lams, PATH_TOLERANCE, grid.max_nonzero)
+    lams, found = lams[: len(found.loss)], relaxed(fitter, found, [relax])[0]
+    require_start(lams, grid.max_nonzero)
+    require_refits(found, lams[:1] if grid.given is None else lams)
+    null_loss = fitter.solver.null_loss
+    return assemble(problem, distribution, lams, found, null_loss, penalty.l1_ratio, relax)
+
+
+def require_start(lams: Floats, max_nonzero: int | None) -> None:
+    if not len(lams):
+        raise ValueError(
+            f"even the largest lambda uses more than max_nonzero={max_nonzero} columns"
+        )
+
+
+def require_refits(found: Solutions, lams: Floats) -> None:
+    if len(found.loss) < len(lams):
+        raise ValueError(
+            f"relax has no unpenalised fit to move towards at lam={lams[len(found.loss)]:.6g}: "
+            "the selected columns outnumber or separate the rows"
+        )

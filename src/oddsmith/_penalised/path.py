@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._families import Family
-from oddsmith._input import Recipe
+from oddsmith._glm.api import _count_observations
+from oddsmith._input import Problem, Recipe, refuse_non_finite
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices
-from oddsmith._model import Frozen, Model, read_only
+from oddsmith._model import Frozen, Model, check_prediction_type, class_labels, read_only
 from oddsmith._penalised.penalty import read_number
+from oddsmith._penalised.solutions import Solutions
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from scipy.sparse import csr_array
+
+    from oddsmith._display import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,26 +35,35 @@ class Path(Frozen):
     ----------
     lam : ndarray
         The grid, falling.
+    l1_ratio, relax : float
+        As they were given.
     deviance : ndarray
         On the training data, at each lambda.
+    null_deviance : float
+        Of the fit with no predictors.
     optimality : ndarray
         The solver's estimate of how far each objective is above its minimum, relatively.
+    n_obs : float
+        The number of rows, each counted by its weight.
     """
 
     lam: Floats
     recipe: Recipe
     l1_ratio: float
+    relax: float
     deviance: Floats
     null_deviance: float
     optimality: Floats
+    n_obs: float
     _family: Family
-    # The arrays of `coef`, which is assembled on demand so that fitting does not load SciPy.
-    _values: Floats
-    _positions: Indices
-    _starts: Indices
+    _columns: Indices
+    _coef: Floats
+    _ridge_df: Floats | None
+    _saturated_loglik: float
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The coefficients' names, with the intercept first."""
         return self.recipe.names
 
     @cached_property
@@ -54,11 +71,68 @@ class Path(Frozen):
         """A row per lambda, aligned with `names`. Multinomial: each name's classes in turn."""
         from scipy.sparse import csr_array
 
-        shape = len(self.lam), int(np.prod(self._shape))
-        coef = csr_array((self._values, self._positions, self._starts), shape=shape)
+        n_lam, _, n_outputs = self._coef.shape
+        used = csr_array(self._coef.reshape(n_lam, -1))
+        positions = (self._columns[:, None] * n_outputs + np.arange(n_outputs)).ravel()
+        shape = n_lam, (self.recipe.n_columns + self.recipe.intercept) * n_outputs
+        coef = csr_array((used.data, positions[used.indices], used.indptr), shape=shape)
+        coef.sum_duplicates()  # SciPy would otherwise try to do so in place, later.
         for array in (coef.data, coef.indices, coef.indptr):
             read_only(array)
         return coef
+
+    @property
+    def n_nonzero(self) -> Indices:
+        """How many predictor columns each lambda uses. The intercept is not counted."""
+        return np.asarray(self._solutions.in_use(self.recipe.intercept).sum(axis=1))
+
+    @property
+    def deviance_explained(self) -> Floats:
+        """The share of the null deviance that each lambda removes: R squared, for Gaussian."""
+        if not self.null_deviance:
+            return np.zeros(len(self.lam))
+        return np.maximum(1 - self.deviance / self.null_deviance, 0)
+
+    @property
+    def df(self) -> Floats:
+        """Degrees of freedom: the nonzero coefficients, or for ridge the trace of the hat matrix."""
+        start, n_outputs = int(self.recipe.intercept), self._coef.shape[2]
+        if self._ridge_df is not None:
+            return self._ridge_df + start
+        if self.l1_ratio == 0:
+            raise ValueError(
+                "ridge has degrees of freedom, AICc and BIC only on a Gaussian path solved in "
+                "closed form; om.cv_path chooses lambda for any fit"
+            )
+        most = max(n_outputs - 1, 1)  # Only differences between classes count.
+        counts = np.minimum(np.count_nonzero(self._coef[:, start:], axis=2), most)
+        return np.asarray(counts.sum(axis=1) + start * most, np.float64)
+
+    @property
+    def loglik(self) -> Floats:
+        """The log-likelihood at each lambda."""
+        if self._family.name != "gaussian":
+            return self._saturated_loglik - self.deviance / 2
+        with np.errstate(divide="ignore"):
+            return -self.n_obs / 2 * (np.log(2 * math.pi * self.deviance / self.n_obs) + 1)
+
+    @property
+    def aic(self) -> Floats:
+        """Akaike's criterion, from `df`. A Gaussian variance counts as one more parameter."""
+        return 2 * self._n_parameters - 2 * self.loglik
+
+    @property
+    def aicc(self) -> Floats:
+        """`aic` corrected for small samples; infinite where the parameters use up the rows."""
+        count = self._n_parameters
+        spare = self.n_obs - count - 1
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(spare > 0, self.aic + 2 * count * (count + 1) / spare, np.inf)
+
+    @property
+    def bic(self) -> Floats:
+        """The Bayesian information criterion, from `df`."""
+        return math.log(self.n_obs) * self._n_parameters - 2 * self.loglik
 
     def at(self, lam: float) -> Model:
         """Return the model at a lambda of the grid. Nothing is interpolated."""
@@ -71,16 +145,114 @@ class Path(Frozen):
             )
         return self._model(nearest)
 
-    def predict(self, data: Any, type: str = "response") -> NDArray[Any]:
-        return np.stack([self._model(i).predict(data, type) for i in range(len(self.lam))], axis=1)
+    def best_lam(self, rule: str = "aicc") -> float:
+        """Return the lambda with the least "aicc", "aic" or "bic"."""
+        if rule not in ("aicc", "aic", "bic"):
+            raise ValueError(f"rule must be 'aicc', 'aic' or 'bic', not {rule!r}")
+        return float(self.lam[getattr(self, rule).argmin()])
+
+    def model(self, rule: str = "aicc") -> Model:
+        """Return the model at `best_lam(rule)`."""
+        return self.at(self.best_lam(rule))
+
+    def predict(
+        self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
+    ) -> NDArray[Any]:
+        """Predict at every lambda. The arguments are those of `Model.predict`.
+
+        Returns
+        -------
+        ndarray
+            By row and lambda; for a multinomial's probabilities or links, then by class.
+        """
+        check_prediction_type(type, self.recipe)
+        matrix, offsets = self.recipe.matrix(data, offset)
+        refuse_non_finite(matrix, self.recipe)
+        design = Design(matrix, self.recipe.intercept, thread_count(n_threads))
+        eta = self._solutions.link(design, offsets)
+        if not np.isfinite(eta).all():
+            row = np.isfinite(eta).all(axis=(0, 1)).argmin()
+            raise ValueError(f"the linear predictor overflows in row {row}")
+        if type == "class":
+            chosen = eta.argmax(axis=1) if eta.shape[1] > 1 else (eta[:, 0] >= 0).astype(np.intp)
+            return np.asarray(class_labels(self.recipe.outcome.classes or ())[chosen.T])
+        return by_row(eta, self._family if type == "response" else None)
+
+    def plot(self, ax: Axes | None = None, *, n_labels: int = 10, label: Any = None) -> Axes:
+        """Draw each coefficient against lambda, and return the Axes.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        n_labels : int
+            How many lines to colour and name: those that end furthest from zero.
+        label : class label, optional
+            The class of a multinomial path to draw; by default the last.
+        """
+        from oddsmith._plot.paths import plot_path
+
+        return plot_path(self, ax, n_labels, label)
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def _report(self) -> Report:
+        from oddsmith._penalised.reports import describe_path
+
+        return describe_path(self)
 
     @property
-    def _shape(self) -> tuple[int, ...]:
-        width = self.recipe.n_columns + self.recipe.intercept
-        is_multinomial = self._family.name == "multinomial"
-        return (width, len(self.recipe.outcome.classes or ())) if is_multinomial else (width,)
+    def _solutions(self) -> Solutions:
+        return Solutions(self._columns, self._coef, self.deviance, self.optimality)
+
+    @property
+    def _n_parameters(self) -> Floats:
+        return self.df + (self._family.name == "gaussian")
 
     def _model(self, index: int) -> Model:
-        coef, row = np.zeros(self._shape), slice(*self._starts[index : index + 2])
-        coef.flat[self._positions[row]] = self._values[row]
-        return Model(read_only(coef), self.recipe, self._family)
+        return model_of(self._columns, self._coef[index], self.recipe, self._family)
+
+
+def model_of(columns: Indices, values: Floats, recipe: Recipe, family: Family) -> Model:
+    coef = np.zeros((recipe.n_columns + recipe.intercept, values.shape[1]))
+    coef[columns] = values
+    return Model(read_only(coef if family.name == "multinomial" else coef[:, 0]), recipe, family)
+
+
+def by_row(eta: Floats, family: Family | None) -> Floats:
+    """Put the rows first in linear predictors by lambda and output; with a family, as means."""
+    values = eta.swapaxes(0, 1)
+    if family is not None:
+        values = family.mean(np.ascontiguousarray(values))
+    return values.T if len(values) > 1 else values[0].T
+
+
+def assemble(
+    problem: Problem,
+    family: Family,
+    lams: Floats,
+    found: Solutions,
+    null_loss: float,
+    l1_ratio: float,
+    relax: float,
+) -> Path:
+    """Wrap the solutions for the first of `lams`."""
+    found, floor = found.trimmed(problem.recipe.intercept), family.floor(problem)
+    return Path(
+        read_only(lams[: len(found.loss)]),
+        problem.recipe,
+        l1_ratio,
+        relax,
+        read_only(2 * np.maximum(found.loss - floor, 0)),
+        2 * max(null_loss - floor, 0),
+        read_only(found.excess),
+        _count_observations(problem),
+        family,
+        found.columns,
+        found.coef,
+        found.df,
+        family.log_likelihood(problem, floor),
+    )

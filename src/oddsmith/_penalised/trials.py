@@ -1,0 +1,164 @@
+"""Fit each fold's training rows along a grid, and score its held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith._families import Family, total_weights
+from oddsmith._input import Problem
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.pool import parallel_map
+from oddsmith._matrix import Floats
+from oddsmith._penalised.compress import Moments, compress, is_sound, moments_of, restore
+from oddsmith._penalised.fitter import PATH_TOLERANCE, Fitter
+from oddsmith._penalised.path import by_row
+from oddsmith._penalised.penalty import Penalty
+from oddsmith._penalised.relax import relaxed
+from oddsmith._penalised.solutions import Solutions
+from oddsmith._resampling import Folds, Metric, subset, training_problem
+
+_MAX_PREDICTIONS = 1 << 18  # Linear predictors held at once, so that they stay in cache.
+_MAX_COMPRESSED_COLUMNS = 2000
+
+
+class Training:
+    """One set of training rows. It is solved by way of its moments, if that keeps the digits."""
+
+    def __init__(
+        self,
+        make_problem: Callable[[], Problem],
+        moments: Moments | None,
+        trials: Trials,
+        penalty: Penalty,
+    ) -> None:
+        self.make_problem, self.moments = make_problem, moments
+        self.trials, self.penalty = trials, penalty
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        trials, threads = self.trials, self.trials.n_threads
+        if self.moments is None:
+            return Fitter(self.make_problem(), trials.family, self.penalty, threads)
+        problem = compress(self.moments, trials.problem.recipe, threads)
+        return Fitter(problem, trials.family, self.penalty, threads)
+
+    def solve(self, lams: Floats, max_nonzero: int | None = None) -> list[Solutions]:
+        """Return the plain solutions, then those for each amount of relaxing."""
+        plain = self.fitter.solve(lams, PATH_TOLERANCE, max_nonzero)
+        found = [plain, *relaxed(self.fitter, plain, self.trials.relaxes)]
+        moments, intercept = self.moments, self.trials.problem.recipe.intercept
+        if moments is None:
+            return found
+        if all(is_sound(part, moments, intercept, PATH_TOLERANCE) for part in found):
+            return [restore(part, moments, intercept) for part in found]
+        self.moments = None
+        del self.fitter
+        return self.solve(lams, max_nonzero)
+
+
+class Scored(NamedTuple):
+    """By lambda, as far as the fit goes. `predictions` has the held-out rows first."""
+
+    scores: Floats
+    predictions: Floats | None
+
+
+class Trials:
+    """The data and folds that all candidates share.
+
+    `recode` rebuilds a problem's columns from its weighted rows alone, if a formula learnt them.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        family: Family,
+        folds: Folds,
+        metric: Metric,
+        relaxes: Sequence[float],
+        keep: bool,
+        n_threads: int,
+        recode: Callable[[Problem], Problem] | None,
+    ) -> None:
+        self.problem, self.family, self.folds, self.metric = problem, family, folds, metric
+        self.relaxes, self.keep, self.n_threads, self.recode = relaxes, keep, n_threads, recode
+        self.held = self._held_moments() if self._is_compressible() else []
+        # A fold trains on those before it and those after it.
+        self.before = list(accumulate(self.held, Moments.merged))
+        self.after = list(accumulate(self.held[::-1], Moments.merged))[::-1]
+
+    def whole(self, penalty: Penalty) -> Training:
+        return Training(lambda: self.problem, self.before[-1] if self.held else None, self, penalty)
+
+    def run(self, fold: int, penalty: Penalty, lams: Floats) -> list[Scored]:
+        """Return the fold's scores for each amount of relaxing."""
+        problem, moments = self.problem, None
+        if self.recode is not None:
+            problem = self.recode(training_problem(problem, self.folds, fold))
+            problem = problem._replace(weights=self.problem.weights)
+        elif self.held:
+            first, *rest = self.before[:fold][-1:] + self.after[fold + 1 :][:1]
+            moments = first.merged(rest[0] if rest else None)
+        training = Training(
+            lambda: training_problem(problem, self.folds, fold), moments, self, penalty
+        )
+        found, intercept = training.solve(lams)[1:], problem.recipe.intercept
+        if (
+            training.moments is not None
+            and self.metric.name in ("deviance", "mse")
+            and not self.keep
+            and self.held[fold].weight
+        ):
+            held = self.held[fold]
+            return [
+                Scored(held.mean_squared_error(part, intercept, self.n_threads), None)
+                for part in found
+            ]
+        del training
+        test = subset(problem, self.folds.test[fold])
+        design = Design(test.matrix, intercept, self.n_threads)
+        return [self._score(part.trimmed(intercept), test, design) for part in found]
+
+    def _score(self, found: Solutions, test: Problem, design: Design) -> Scored:
+        weights, (n_lam, _, n_outputs) = total_weights(test), found.coef.shape
+        scores = np.zeros(n_lam)
+        shape = (design.n_rows, n_lam, n_outputs)[: 2 + (n_outputs > 1)]
+        predictions = np.empty(shape) if self.keep else None
+        step = max(_MAX_PREDICTIONS // (max(design.n_rows, 1) * n_outputs), 12)
+        for first in range(0, n_lam, step):
+            eta = found.part(lams := slice(first, first + step)).link(design, test.offset)
+            if design.n_rows and (weights is None or weights.any()):
+                scores[lams] = self.metric.score(self.family, test.y, weights, eta)
+            if predictions is not None:
+                predictions[:, lams] = by_row(eta, self.family)
+        return Scored(scores, predictions)
+
+    def _is_compressible(self) -> bool:
+        """Whether the folds' moments take less room than the rows."""
+        _, n_rows, n_columns = self.problem.matrix
+        return (
+            self.family.name == "gaussian"
+            and self.folds.train is None
+            and self.recode is None
+            and 0 < n_columns <= _MAX_COMPRESSED_COLUMNS
+            and n_rows >= 3 * len(self.folds.test) * (n_columns + 2)
+        )
+
+    def _held_moments(self) -> list[Moments]:
+        def summarise(rows: np.ndarray) -> Moments:
+            return moments_of(subset(self.problem, rows), self.n_threads)
+
+        held = parallel_map(summarise, self.folds.test, self.n_threads)
+        # The rows' own route names whatever is wrong with such data.
+        squares = np.array([part.scatter.diagonal() / (part.weight or 1) for part in held])
+        means = np.array([part.origin + part.mean for part in held])
+        with np.errstate(over="ignore"):
+            is_ordinary = (squares < 1e150) & (
+                (squares > 1e-150) | (squares == 0) & ((means == 0) | (np.abs(means) > 1e-75))
+            )
+        return held if is_ordinary.all() else []

@@ -1,0 +1,126 @@
+"""Scores of held-out predictions, and their summary over folds.
+
+Linear predictors include any offset, and are arranged by fit, output and row. A multinomial has an
+output for every class. Binomial counts score as the single trials would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith._evaluate.area import column_aucs, moderated
+from oddsmith._evaluate.inputs import check_choice
+from oddsmith._families import Family
+from oddsmith._kernels import loss as losses
+from oddsmith._matrix import Floats
+
+
+class Metric(NamedTuple):
+    """`score(family, y, weights, eta)` gives each fit's weighted mean over the rows."""
+
+    name: str
+    label: str
+    score: Callable[[Family, Floats, Floats | None, Floats], Floats]
+    sign: int = 1  # -1 if higher is better.
+    needs_classes: bool = False
+
+
+def find_metric(name: str, family: Family) -> Metric:
+    check_choice(name, "metric", tuple(_METRICS))
+    metric = _METRICS[name]
+    if metric.needs_classes and family.name not in ("binomial", "multinomial"):
+        raise ValueError(f"metric={name!r} needs classes, which family={family.name!r} lacks")
+    return metric
+
+
+def mean_and_se(scores: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """Summarise a row of scores for each fold, counting each by its held-out weight."""
+    scores, shares = scores[sizes > 0], sizes[sizes > 0, None] / sizes.sum()
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean = (shares * scores).sum(axis=0)
+        return mean, np.sqrt((shares * (scores - mean) ** 2).sum(axis=0) / (len(scores) - 1))
+
+
+def one_se_choice(mean: Floats, se: Floats, sign: int = 1) -> tuple[int, int]:
+    """Return the best fit, and the first within a standard error of it. Simpler fits come first."""
+    loss = np.where(np.isnan(mean), np.inf, sign * mean)
+    # Scores that differ by rounding alone are tied.
+    limit = loss.min() + 1e-13 * abs(loss.min())
+    best = int((loss <= limit).argmax())
+    return best, int((loss <= limit + np.nan_to_num(se[best])).argmax())
+
+
+def mean_deviance(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:
+    loss: losses.Loss
+    if family.name == "multinomial":
+        loss = losses.Multinomial(y, weights, None, eta.shape[1], False)
+    else:
+        loss = _LOSSES[family.link](y, weights)
+    return np.array([loss.derivatives(fit)[0] for fit in eta]) * (2 / loss.total_weight)
+
+
+def _average(values: Floats, weights: Floats | None) -> Floats:
+    if weights is None:
+        return np.asarray(values.mean(axis=-1))
+    return np.asarray((np.where(weights > 0, values, 0) * weights).sum(axis=-1) / weights.sum())
+
+
+def _distance(power: int) -> Callable[[Family, Floats, Floats | None, Floats], Floats]:
+    def score(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:
+        mean = family.mean(np.ascontiguousarray(eta.swapaxes(0, 1)))
+        if family.name == "binomial":
+            return _average(y * (1 - mean[0]) ** power + (1 - y) * mean[0] ** power, weights)
+        if family.name == "multinomial":
+            y = (y == np.arange(len(mean))[:, None, None]).astype(np.float64)
+        with np.errstate(over="ignore"):
+            return _average((np.abs(mean - y) ** power).sum(axis=0), weights)
+
+    return score
+
+
+def _error_rate(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:
+    if family.name == "multinomial":
+        return _average((eta.argmax(axis=1) != y).astype(np.float64), weights)
+    return _average(np.where(eta[:, 0] >= 0, 1 - y, y), weights)
+
+
+def _auc(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:
+    if family.name == "multinomial":
+        shares = family.mean(np.ascontiguousarray(eta.swapaxes(0, 1)))
+        areas = [_binary_auc(1.0 * (y == k), weights, share) for k, share in enumerate(shares)]
+        return np.asarray(np.mean(areas, axis=0))
+    return _binary_auc(y, weights, eta[:, 0])
+
+
+def _binary_auc(y: Floats, weights: Floats | None, scores: Floats) -> Floats:
+    counted = y if weights is None else y[weights > 0]
+    if not counted.any() or (counted == 1).all():
+        raise ValueError(
+            "metric='auc' needs every class among each fold's held-out rows; "
+            "use fewer folds, stratified folds or another metric"
+        )
+    if ((y > 0) & (y < 1)).any():
+        weights = np.concatenate([y, 1 - y]) * (1 if weights is None else np.tile(weights, 2))
+        y, scores = np.repeat([1.0, 0.0], len(y)), np.tile(scores, 2)
+    return column_aucs(y > 0, scores.T, None if weights is None else moderated(weights)[0], 1)
+
+
+_LOSSES: dict[str, type[losses.Loss]] = {
+    "identity": losses.Gaussian,
+    "logit": losses.Logit,
+    "probit": losses.Probit,
+    "log": losses.Poisson,
+}
+_METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("deviance", "Mean deviance", mean_deviance),
+        Metric("mse", "Mean squared error", _distance(2)),
+        Metric("mae", "Mean absolute error", _distance(1)),
+        Metric("error_rate", "Error rate", _error_rate, needs_classes=True),
+        Metric("auc", "AUC", _auc, -1, needs_classes=True),
+    )
+}
