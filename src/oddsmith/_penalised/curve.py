@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from oddsmith._display import Report, Reported
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Frozen, Model
 from oddsmith._penalised.path import Path
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CVPath(Frozen):
+class CVPath(Frozen, Reported):
     """Held-out scores along a path. Unless `keep` was set, it holds nothing about single rows.
 
     Attributes
@@ -87,11 +88,8 @@ class CVPath(Frozen):
 
         return plot_validation(self, ax)
 
-    def __repr__(self) -> str:
-        return describe_curve(self).text()
-
-    def _repr_html_(self) -> str:
-        return describe_curve(self).html()
+    def _report(self) -> Report:
+        return describe_curve(self)
 
     @property
     def _metric(self) -> Metric:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oddsmith._display import Report, Reported
 from oddsmith._families import Family
-from oddsmith._glm.api import _count_observations
+from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem, Recipe, refuse_non_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import thread_count
@@ -24,11 +25,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from scipy.sparse import csr_array
 
-    from oddsmith._display import Report
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(Frozen):
+class Path(Frozen, Reported):
     """A solution for each lambda. It holds no training rows.
 
     Attributes
@@ -193,12 +192,6 @@ class Path(Frozen):
 
         return plot_path(self, ax, n_labels, label)
 
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
-
     def _report(self) -> Report:
         from oddsmith._penalised.reports import describe_path
 
@@ -249,7 +242,7 @@ def assemble(
         read_only(2 * np.maximum(found.loss - floor, 0)),
         2 * max(null_loss - floor, 0),
         read_only(found.excess),
-        _count_observations(problem),
+        count_observations(problem),
         family,
         found.columns,
         found.coef,
