@@ -11,7 +11,7 @@ import numpy as np
 from reference import descent, losses
 from scipy import sparse
 
-from bench.spec import Contestant, Data, Entry, Judge, Workload
+from bench.spec import Contestant, Data, Entry, Judge, judged_by
 from bench.workloads import path
 
 FOLDS = 10
@@ -20,6 +20,12 @@ FOLDS = 10
 def problem(n: int, p: int, **options: Any) -> Data:
     data = path.problem(n, p, **options)
     data.folds = np.arange(n) % FOLDS
+    return data
+
+
+def ridge_problem(n: int, p: int, **options: Any) -> Data:
+    data = problem(n, p, **options)
+    data.l1_ratio, data.lam = 0.0, np.geomspace(1e3, 1e-1 if n > p else 1e1, 100)
     return data
 
 
@@ -55,8 +61,16 @@ def read_folds(result: Any) -> Any:
     return joined(curve, np.c_[intercepts, sparse.csr_array(slopes).toarray()])
 
 
+def ridge_path(X: Any, y: Any, lam: Any) -> Any:
+    left, singular, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    slopes = (y - y.mean()) @ left * singular / (singular**2 + len(y) * lam[:, None]) @ right
+    return y.mean() - slopes @ X.mean(axis=0), slopes
+
+
 def reference(data: Data, tol: float) -> Entry:
     def fit(rows: Any) -> Any:
+        if data.l1_ratio == 0:
+            return ridge_path(data.X[rows], data.y[rows], data.lam)
         options = {"tol": tol, "standardize": False, **path.penalty(data)}
         coef = descent.path(data.X[rows], data.y[rows], data.lam, **options)
         return coef[:, 0], coef[:, 1:]
@@ -102,6 +116,14 @@ list(
 )
 """
 
+# glmnet divides a Gaussian ridge penalty by the spread of y.
+GLMNET_RIDGE = """
+fit <- function(X, y) glmnet::glmnet(
+  X, y, alpha = 0, lambda = lam * sqrt(mean((y - mean(y))^2)), standardize = FALSE, thresh = tol,
+  maxit = 1e8
+)
+"""
+
 
 def exact(data: Data, ask: Any) -> Any:
     curve, coef = np.split(read_folds(reference(data, 1e-9)[0]()), [len(data.lam)])
@@ -119,19 +141,17 @@ REFERENCE = Contestant("reference", "numpy", reference, 1e-4)
 ADELIE = Contestant("adelie", "adelie", adelie, 1e-10)
 GLMNET = Contestant("glmnet", "glmnet", path.GLMNET_FIT + GLMNET_FOLDS, 1e-10)
 SKLEARN = Contestant("sklearn", "sklearn", sklearn, 1e-4)
+RIDGE = Contestant("glmnet", "glmnet", path.GLMNET_FIT + GLMNET_RIDGE + GLMNET_FOLDS, 1e-10)
 
 gaussian = partial(problem, family="gaussian")
+ridge = partial(ridge_problem, family="gaussian")
+workload = judged_by(JUDGE, REFERENCE)
 
 WORKLOADS = [
-    Workload(
-        "cv-wide",
-        gaussian,
-        (300, 5_000),
-        (50, 200),
-        JUDGE,
-        OURS,
-        [GLMNET, ADELIE, SKLEARN],
-        REFERENCE,
-    ),
-    Workload("cv-tall", problem, (20_000, 50), (500, 10), JUDGE, OURS, [GLMNET, ADELIE], REFERENCE),
+    workload("cv-wide", gaussian, (300, 5_000), (50, 200), OURS, GLMNET, ADELIE, SKLEARN),
+    workload("cv-tall", problem, (20_000, 50), (500, 10), OURS, GLMNET, ADELIE),
+    workload("cv-logit-wide", problem, (300, 5_000), (50, 200), OURS, GLMNET, ADELIE),
+    workload("cv-gaussian-tall", gaussian, (50_000, 100), (500, 10), OURS, SKLEARN, GLMNET, ADELIE),
+    workload("cv-ridge-wide", ridge, (300, 5_000), (50, 200), OURS, RIDGE, ADELIE),
+    workload("cv-ridge-tall", ridge, (50_000, 100), (500, 10), OURS, RIDGE, ADELIE),
 ]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oddsmith._errors import ConvergenceError
 from oddsmith._families import total_weights
 from oddsmith._glm.api import fit_problem
 from oddsmith._input import Recipe, take_columns
@@ -60,7 +61,10 @@ def _refit(fitter: Fitter, predictors: Indices) -> Floats | None:
         matrix=take_columns(problem.matrix, predictors),
         recipe=Recipe(intercept, len(predictors), problem.recipe.outcome),
     )
-    fit = fit_problem(chosen, fitter.family, False, False, threads)
+    try:
+        fit = fit_problem(chosen, fitter.family, False, False, threads)
+    except ConvergenceError:  # On the very edge of separation.
+        return None
     if fit.separated:
         return None
     coef = np.where(np.isnan(fit.coef), 0, fit.coef).reshape(len(fit.coef), -1)
@@ -68,7 +72,7 @@ def _refit(fitter: Fitter, predictors: Indices) -> Floats | None:
         coef = np.insert(coef, 0, 0, axis=1)
         coef -= coef.mean(axis=1, keepdims=True)
     lower, upper = fitter.objective.table[predictors + intercept, 2:].T
-    if ((lower <= coef[int(intercept) :].T) & (coef[int(intercept) :].T <= upper)).all():
+    if ((lower <= coef[int(intercept) :].T) & (upper >= coef[int(intercept) :].T)).all():
         return coef
     bounded = Fitter(chosen, fitter.family, Penalty(1.0, 0.0, lower, upper), threads)
     found = bounded.solve(np.zeros(1), SINGLE_TOLERANCE)

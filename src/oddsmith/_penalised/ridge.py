@@ -43,7 +43,7 @@ def is_possible(objective: Objective) -> bool:
 def is_worthwhile(objective: Objective, n_lam: int) -> bool:
     """With fewer columns than rows, the solver's Cholesky steps serve all but Gaussian paths."""
     is_wide = objective.design.n_columns > 1.2 * objective.design.n_rows
-    return (is_wide or n_lam > 1 and is_separable(objective)) and is_possible(objective)
+    return (is_wide or (n_lam > 1 and is_separable(objective))) and is_possible(objective)
 
 
 class Components:

@@ -97,7 +97,7 @@ def subset(problem: Problem, rows: Indices) -> Problem:
 
 def _is_not_ids(folds: Any) -> bool:
     if isinstance(folds, list | tuple):
-        return not folds or hasattr(folds[0], "__len__") and not isinstance(folds[0], str)
+        return not folds or (hasattr(folds[0], "__len__") and not isinstance(folds[0], str))
     return not hasattr(folds, "__len__") or getattr(folds, "ndim", 1) == 0
 
 
