@@ -22,10 +22,10 @@ truth = {"draw": -0.05, "carried": -0.03}
 strength = sum(effect * races[name] for name, effect in truth.items())
 for factor, (n_levels, n_good) in FACTORS.items():
     effects = np.where(np.arange(n_levels) < n_good, rng.uniform(0.5, 2, n_levels), 0)
-    levels = np.array([f"{factor[0].upper()}{i:03}" for i in range(n_levels)])
+    levels = np.array([f"_{i:03}" for i in range(n_levels)])
     chosen = rng.integers(n_levels, size=n)
     races[factor], strength = levels[chosen], strength + effects[chosen]
-    truth |= {f"{factor}[{level}]": effect for level, effect in zip(levels, effects, strict=True)}
+    truth |= {f"{factor}{level}": effect for level, effect in zip(levels, effects, strict=True)}
 form = (strength + rng.gumbel(size=n)).reshape(N_RACES, RUNNERS)
 races["won"] = (form == form.max(axis=1, keepdims=True)).ravel()
 

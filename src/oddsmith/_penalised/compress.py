@@ -54,7 +54,7 @@ class Moments(NamedTuple):
 
 
 def moments_of(problem: Problem, n_threads: int) -> Moments:
-    """Summarise a Gaussian problem in one pass. Data that is not finite gives moments that are not."""
+    """Summarise a Gaussian problem in one pass. NaN and infinities pass through."""
     blocks, n_rows, n_columns = problem.matrix
     y = problem.y if problem.offset is None else problem.y - problem.offset
     matrix = Matrix((*blocks, y[:, None]), n_rows, n_columns + 1)
@@ -96,7 +96,7 @@ def restore(found: Solutions, moments: Moments, intercept: bool) -> Solutions:
 
 
 def is_sound(found: Solutions, moments: Moments, intercept: bool, tolerance: float) -> bool:
-    """Whether the losses stand clear of the rounding in the cross-products, as all but exact fits do."""
+    """Whether the losses stand clear of the cross-products' rounding; an exact fit does not."""
     start, squares = int(intercept), moments.scatter.diagonal()
     terms = found.coef[:, start:, 0] ** 2 * squares[found.columns[start:] - start]
     return bool((_DAMPING * (terms.sum(axis=1) + squares[-1]) <= tolerance * found.loss).all())

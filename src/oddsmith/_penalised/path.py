@@ -94,7 +94,7 @@ class Path(Frozen, Reported):
 
     @property
     def df(self) -> Floats:
-        """Degrees of freedom: the nonzero coefficients, or for ridge the trace of the hat matrix."""
+        """Degrees of freedom: the nonzero coefficients, or for ridge the hat matrix's trace."""
         start, n_outputs = int(self.recipe.intercept), self._coef.shape[2]
         if self._ridge_df is not None:
             return self._ridge_df + start

@@ -18,7 +18,7 @@ from oddsmith._resampling.metrics import mean_deviance
 
 
 def relaxed(fitter: Fitter, found: Solutions, shares: Sequence[float]) -> list[Solutions]:
-    """Return a blend for each share. Those above 0 end before the first refit that does not exist."""
+    """Return a blend for each share. Those above 0 end where a refit does not exist."""
     if not any(shares):
         return [found] * len(shares)
     problem, weights = fitter.problem, total_weights(fitter.problem)

@@ -1,4 +1,4 @@
-"""Which rows each fold trains on and holds out. The copies that a weight stands for stay together."""
+"""Which rows each fold trains on and holds out. A weighted row's copies stay together."""
 
 from __future__ import annotations
 

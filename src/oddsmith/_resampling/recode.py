@@ -17,7 +17,7 @@ from oddsmith._input.vectors import float_vector
 
 
 def recoder(problem: Problem, data: Any) -> Callable[[Problem], Problem] | None:
-    """Return a function that rebuilds every row of a training problem, or None if none is needed."""
+    """Return a function that rebuilds every row of a training problem, if one is needed."""
     layout = problem.recipe.source
     if isinstance(layout, int) or not layout.constants or (table := as_table(data)) is None:
         return None
