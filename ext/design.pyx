@@ -123,6 +123,17 @@ cdef class Design:
             out[j] = self.columns[j].shift
         return result
 
+    def unshift(self, cnp.ndarray coef not None, Py_ssize_t width):
+        """Move the shifts into the intercepts, in place. Each column has `width` adjacent values."""
+        cdef Py_ssize_t j, first, size = cnp.PyArray_SIZE(coef), block = self.n_columns * width
+        cdef double* values = doubles(coef, size - size % max(block, 1))
+        for first from 0 <= first < size * self.shifted by block:
+            for j in range(1, self.n_columns):
+                if self.columns[j].shift != 0:
+                    add_multiple(
+                        values + first, -self.columns[j].shift, values + first + j * width, width
+                    )
+
     cdef int plan(self, Selection selection, Py_ssize_t every, Plan* plan) except -1 nogil:
         """Plan a pass over each `every`-th band of rows. The caller frees `plan.columns`."""
         cdef Py_ssize_t j, at, dense = 0, sparse = 0, n_dense = 0
@@ -224,7 +235,7 @@ cdef void unpack_columns(
     Py_ssize_t step,
 ) noexcept nogil:
     """Unpack the columns that are not ready into `out`, `step` apart."""
-    cdef Py_ssize_t i, j, k, whole = count - count % SLAB
+    cdef Py_ssize_t i, j, k, whole = count - count % SLAB if n_columns > 2 * SLAB else 0
     cdef double* target = out
     cdef bint strided = False
     for j in range(n_columns):
@@ -382,12 +393,14 @@ cdef Py_ssize_t add_codes(Design design, block, Py_ssize_t first) except -1:
 
 
 cdef int index_bands(Design design) except -1:
-    """Cut the rows into bands that stay in cache yet hold 16 entries of a typical column."""
+    """Cut the rows into bands: at best 96 entries of a typical column, but enough to share out."""
     cdef Py_ssize_t j, band, low, high, middle, entries = 0
     cdef Column* column
     for j in range(design.n_columns):
         entries += design.columns[j].stride if design.columns[j].rows else 0
-    cdef Py_ssize_t n_bands = max(1, min(entries // (16 * design.n_sparse), design.n_rows // 4096))
+    cdef Py_ssize_t typical = entries // design.n_sparse
+    cdef Py_ssize_t n_bands = max(typical // 96, min(typical // 16, 8))
+    n_bands = max(min(n_bands, design.n_rows // 4096), 1)
     design.band_rows = max((design.n_rows + 8 * n_bands - 1) // (8 * n_bands) * 8, 8)
     design.n_bands = n_bands = max((design.n_rows + design.band_rows - 1) // design.band_rows, 1)
     cdef int32_t* bands = <int32_t*>design.allocate(design.n_sparse * (n_bands + 1) * 4)

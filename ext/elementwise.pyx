@@ -1,9 +1,11 @@
 """The vector functions, applied to whole arrays."""
 
 cimport numpy as cnp
+from libc.math cimport sqrt
 
 cimport oddsmith._kernels.vecmath as vecmath
 from oddsmith._kernels.arrays cimport doubles
+from oddsmith._kernels.products cimport dot
 from oddsmith._kernels.simd cimport LANES, load_some, store_some, vec
 
 cnp.import_array()
@@ -37,3 +39,14 @@ def logistic(cnp.ndarray x not None):
 
 def normal_cdf(cnp.ndarray x not None):
     return apply(vecmath.normal_cdf, x)
+
+
+def row_lengths(cnp.ndarray matrix not None):
+    """Return the Euclidean length of each row."""
+    cdef cnp.npy_intp i, count = len(matrix), width = cnp.PyArray_SIZE(matrix) // max(count, 1)
+    cdef const double* row = doubles(matrix, count * width)
+    cdef cnp.ndarray result = cnp.PyArray_SimpleNew(1, &count, cnp.NPY_FLOAT64)
+    cdef double* out = doubles(result, count)
+    for i in range(count):
+        out[i] = sqrt(dot(row + i * width, row + i * width, width))
+    return result

@@ -14,12 +14,18 @@ from oddsmith._kernels.loss cimport Derivatives, Loss
 from oddsmith._kernels.simd cimport LANES, load_some, splat, store_some, vec
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 
+from oddsmith._kernels.loss import Logit
+
 cnp.import_array()
 
 
 cdef class Firth(Likelihood):
     """The penalty's slope is the loss's third derivative, taken twice along each column of a
-    root of the covariance."""
+    root of the covariance.
+
+    With `augmented`, a logit's Hessian is that of data in which each trial has gained its leverage
+    as extra weight. That is where R's logistf takes its standard errors from.
+    """
 
     cdef Cholesky factor
     cdef Py_ssize_t size, batch, in_batch
@@ -28,13 +34,15 @@ cdef class Firth(Likelihood):
     cdef double* directions
     cdef double* along  # Each row's linear predictors along a batch of directions.
     cdef double* spread  # Summed over directions: `along` squared, about its mean if coupled.
+    cdef bint augmented
     cdef tuple owners
 
-    def __init__(self, Design design not None, Loss loss not None):
+    def __init__(self, Design design not None, Loss loss not None, bint augmented=False):
         super().__init__(design, loss)
         cdef Py_ssize_t width = design.n_columns * loss.n_outputs
         cdef Py_ssize_t height = loss.n_rows * loss.n_outputs
         everything = np.arange(width)
+        self.augmented = augmented and isinstance(loss, Logit)
         self.expected, self.exact_hessian = True, False
         self.size, self.batch = width, 1 if loss.coupled else 6
         self.factor = Cholesky(design.n_threads)
@@ -88,16 +96,23 @@ cdef void add_spread(void* firth, Py_ssize_t start, Py_ssize_t stop, double* _) 
 
 cdef void adjust_slope(void* firth, Py_ssize_t start, Py_ssize_t stop, double* _) noexcept nogil:
     cdef const double* offset = (<Firth>firth).loss.offset
+    cdef const double* weights = (<Firth>firth).loss.weights
     cdef double* slope = (<Firth>firth).rows.slope
+    cdef double* curvature = (<Firth>firth).rows.curvature
     cdef Py_ssize_t i
     cdef vec eta, leverage
     for i from start <= i < stop by LANES:
         eta = load_some((<Firth>firth).eta + i, stop - i)
         eta = eta + (load_some(offset + i, stop - i) if offset else splat(0))
         leverage = load_some((<Firth>firth).spread + i, stop - i)
-        leverage = leverage * load_some((<Firth>firth).rows.curvature + i, stop - i)
+        leverage = leverage * load_some(curvature + i, stop - i)
         leverage = leverage * (<Firth>firth).loss.curvature_growth(eta)
         store_some(slope + i, load_some(slope + i, stop - i) - 0.5 * leverage, stop - i)
+    for i in range(start, stop if (<Firth>firth).augmented else start):
+        if curvature[i] > 0:
+            curvature[i] *= 1 + (<Firth>firth).spread[i] * curvature[i] / (
+                weights[i] if weights else 1
+            )
 
 
 cdef void add_coupled_spread(

@@ -10,7 +10,7 @@ cdef struct Gram:
     bint lower  # `left` is the end of `right`, and entries above the diagonal are not wanted.
     const double* weights  # NULL for ones.
     Py_ssize_t every
-    Grid out
+    Grid out  # Its columns must be adjacent.
     bint rough  # Single precision will do. It is used for large, dense, symmetric products.
 
 cdef int gram(Design design, Gram* request) except -1 nogil

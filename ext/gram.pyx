@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, doubles, resized
-from oddsmith._kernels.storage cimport Column, entry, read_tile
+from oddsmith._kernels.storage cimport Column, entry, fetch_band, read_tile
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
     LEFT_PANEL,
@@ -27,6 +27,8 @@ cnp.import_array()
 
 cdef enum:
     MAX_CHUNKS = 32
+    STRETCH = 400000  # Sparse entries that are turned into rows at a time.
+    ROWS_PER_TASK = 4
     TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
 
 cdef packed struct Entry:
@@ -39,14 +41,15 @@ cdef struct Job:
     Py_ssize_t n_chunks, n_strips
     bint single
     double* sums  # Dense by dense, for each chunk of rows.
-    Entry* entries  # The right's sparse columns, by row.
+    Py_ssize_t first_band, last_band  # A stretch of rows whose entries stay in cache.
+    Entry* entries  # The right's sparse columns in that stretch, by row.
     Py_ssize_t* row_starts
     const Column* dense  # The dense column now being multiplied by the sparse ones.
     double* weighted
 
 
 cdef inline double* cell(const Gram* request, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return request.out.values + i * request.out.row_step + j * request.out.column_step
+    return request.out.values + i * request.out.row_step + j
 
 
 cdef void pack_floats(
@@ -160,9 +163,10 @@ cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
     return 0
 
 
-cdef int transpose_band(void* context, Py_ssize_t band, int slot) except -1 nogil:
+cdef int transpose_band(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Job* job = <Job*>context
     cdef Plan* plan = &job.right
+    cdef Py_ssize_t band = job.first_band + index
     cdef Py_ssize_t start = band * plan.band_rows, stop = min(start + plan.band_rows, plan.n_rows)
     cdef Py_ssize_t i, j, k, count, passed = 0
     cdef Py_ssize_t* ends = job.row_starts + 1
@@ -170,7 +174,8 @@ cdef int transpose_band(void* context, Py_ssize_t band, int slot) except -1 nogi
     memset(ends + start, 0, (stop - start) * sizeof(Py_ssize_t))
     for j in range(plan.n_dense, plan.count):
         column = plan.columns[j][0]
-        passed += column.bands[band]
+        fetch_band(plan.columns[min(j + 2, plan.count - 1)], band)
+        passed += column.bands[band] - column.bands[job.first_band]
         for k in range(column.bands[band], column.bands[band + 1]):
             ends[column.rows[k]] += 1
     for i in range(start, stop):
@@ -185,47 +190,66 @@ cdef int transpose_band(void* context, Py_ssize_t band, int slot) except -1 nogi
     return 0
 
 
-cdef int sparse_row(void* context, Py_ssize_t index, int slot) except -1 nogil:
-    """Fill one row of the result: the sum of the data rows in which its column has an entry."""
-    cdef Job* job = <Job*>context
+cdef void sparse_row(Job* job, Py_ssize_t index) noexcept nogil:
+    """Add to one row of the result the data rows in which its column has an entry."""
     cdef Gram* request = job.request
-    cdef Column column = job.left.columns[job.left.n_dense + index][0]
-    cdef Py_ssize_t i, j, k, position = job.left.position[job.left.n_dense + index]
-    cdef Py_ssize_t last = job.right.count, count = column.bands[job.left.n_bands]
-    cdef Py_ssize_t step = request.out.column_step
-    cdef const Py_ssize_t* ends = job.row_starts + 1
+    cdef Column column = job.left.columns[index][0]
+    cdef Py_ssize_t i, j, k, position = job.left.position[index], last = job.right.count
+    cdef Py_ssize_t stop = column.bands[job.last_band]
+    cdef const Py_ssize_t* starts = job.row_starts
+    cdef const double* weights = request.weights
+    cdef const Entry* other
+    cdef const Entry* end
     cdef double* out = cell(request, position, 0)
     cdef double factor
     if request.lower:
         last += position - job.left.count
-    for j in range(job.right.n_dense, job.right.count):
+    for j in range(job.right.n_dense, job.right.count if job.first_band == 0 else 0):
         if job.right.position[j] <= last:
-            out[job.right.position[j] * step] = 0
-    for k in range(count):
-        prefetch(ends + column.rows[min(k + 16, count - 1)])
-        prefetch(job.entries + ends[column.rows[min(k + 8, count - 1)] - 1])
-        if request.weights:
-            prefetch(request.weights + column.rows[min(k + 8, count - 1)])
+            out[job.right.position[j]] = 0
+    for k in range(column.bands[job.first_band], stop):
+        other = job.entries + starts[column.rows[min(k + 4, stop - 1)]]
+        prefetch(other)
+        prefetch(other + 5)
+        prefetch(other + 10)
         i = column.rows[k]
-        factor = entry(&column, k) * (request.weights[i] if request.weights else 1)
-        for j in range(ends[i - 1], ends[i]):
-            if job.entries[j].position > last:
-                break
-            out[job.entries[j].position * step] += factor * job.entries[j].value
+        factor = entry(&column, k) * (weights[i] if weights else 1)
+        other, end = job.entries + starts[i], job.entries + starts[i + 1]
+        while other < end and other.position <= last:
+            out[other.position] += factor * other.value
+            other += 1
+
+
+cdef int sparse_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Job* job = <Job*>context
+    cdef Py_ssize_t j, first = job.left.n_dense + index * ROWS_PER_TASK
+    for j in range(first, min(first + ROWS_PER_TASK, job.left.count)):
+        sparse_row(job, j)
     return 0
 
 
-cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
+cdef Py_ssize_t entries_before(const Plan* plan, Py_ssize_t band) noexcept nogil:
     cdef Py_ssize_t j, count = 0
-    for j in range(job.right.n_dense, job.right.count):
-        count += job.right.columns[j].bands[job.right.n_bands]
+    for j in range(plan.n_dense, plan.count):
+        count += plan.columns[j].bands[band]
+    return count
+
+
+cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
+    cdef Py_ssize_t n_bands = job.right.n_bands, count = entries_before(&job.right, n_bands)
+    cdef Py_ssize_t n_left = job.left.count - job.left.n_dense
+    cdef Py_ssize_t together = max(STRETCH * n_bands // (count + 1), 2)
     if count < 20000:
         n_threads = 1
-    job.entries = <Entry*>resized(NULL, count * sizeof(Entry))
     job.row_starts = <Py_ssize_t*>resized(NULL, (job.right.n_rows + 1) * sizeof(Py_ssize_t))
-    job.row_starts[0] = 0
-    pool.run(transpose_band, job, job.right.n_bands, n_threads)
-    return pool.run(sparse_row, job, job.left.count - job.left.n_dense, n_threads)
+    while job.last_band < n_bands:
+        job.first_band, job.last_band = job.last_band, min(job.last_band + together, n_bands)
+        count = entries_before(&job.right, job.last_band) - entries_before(&job.right, job.first_band)
+        job.entries = <Entry*>resized(job.entries, count * sizeof(Entry))
+        job.row_starts[job.first_band * job.right.band_rows] = 0
+        pool.run(transpose_band, job, job.last_band - job.first_band, n_threads)
+        pool.run(sparse_rows, job, (n_left - 1) // ROWS_PER_TASK + 1, n_threads)
+    return 0
 
 
 cdef void weigh_dense(

@@ -13,6 +13,7 @@ cdef class Loss:
     cdef readonly Py_ssize_t n_rows, n_outputs
     cdef readonly double total_weight
     cdef readonly bint quadratic
+    cdef readonly bint of_classes
     cdef readonly bint coupled  # It fills `share`.
     cdef readonly bint canonical  # The observed and expected curvatures agree.
     cdef readonly cnp.ndarray response, row_weights, row_offset

@@ -23,6 +23,7 @@ from oddsmith._kernels.vecmath cimport (
     LOG_SQRT_2PI,
     exp,
     exp_negative,
+    exp_remainder,
     log,
     log1p,
     log1p_unit,
@@ -60,6 +61,7 @@ cdef class Loss:
         self.offset = doubles(offset, self.n_rows * n_offsets)
         self.total_weight = self.n_rows if weights is None else weights.sum()
         self.quadratic = isinstance(self, Gaussian)
+        self.of_classes = not isinstance(self, (Gaussian, Poisson))
         self.coupled = isinstance(self, Multinomial)
         self.canonical = not isinstance(self, Probit)
 
@@ -224,7 +226,10 @@ cdef class Probit(Loss):
 
 
 cdef inline Terms poisson_terms(vec eta, vec mean, vec y) noexcept nogil:
-    return Terms((mean - y) - y * (eta - log(larger(y, splat(1e-300)))), mean - y, mean)
+    cdef vec gap = eta - log(larger(y, splat(1e-300)))
+    # Near a perfect fit the plain formula cancels, by as much as the count is large.
+    cdef bits near = less(magnitude(gap), splat(0.34))
+    return Terms(choose(near, y * exp_remainder(gap), mean - y - y * gap), mean - y, mean)
 
 
 cdef class Poisson(Loss):

@@ -20,6 +20,7 @@ kernels = [
   'quadratic',
   'resample',
   'residual_model',
+  'scan',
   'sweep',
   'variates',
 ]

@@ -18,6 +18,9 @@ cdef class Newton:
     cdef readonly int iterations, hessians
     cdef public double pivot_tolerance
     cdef public bint watch_divergence
+    cdef public bint damp  # Raise small pivots and go on, rather than stop at the first.
+    cdef public bint rough  # Costly Hessians may use single precision.
+    cdef public bint from_null  # The start is the fit of the intercepts alone.
     cdef Cholesky factor
     cdef Py_ssize_t size
     cdef const char* frozen
@@ -29,6 +32,7 @@ cdef class Newton:
     cdef double* trial
     cdef double* trial_gradient
     cdef double* diagonal
+    cdef double* means  # Of the columns, while the diagonal stands in for the Hessian.
     cdef double* column_scale
     cdef double* steps  # The last MEMORY steps, and how each changed the gradient.
     cdef double* changes

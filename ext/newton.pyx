@@ -1,8 +1,8 @@
 """IRLS: Newton's method with step control, spending as few Hessians as it can.
 
 Between Hessians, BFGS updates correct the last one with exact gradients. A large problem starts
-from a fit to a sample of its rows and borrows that fit's Hessian. One exact Hessian at the end
-certifies the optimum and gives the covariance.
+from a fit to a sample of its rows and borrows that fit's Hessian; a wide one starts from the
+diagonal. One whole Hessian at the end certifies the optimum and gives the covariance.
 """
 
 cimport cython
@@ -13,6 +13,7 @@ from libc.string cimport memcpy
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport data_of, doubles
 from oddsmith._kernels.gram cimport ROUGH_PIVOT
+from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 from oddsmith._kernels.products cimport add_multiple, dot, sum_of
 
 cnp.import_array()
@@ -23,6 +24,8 @@ cdef double MAX_MOVE = 12  # A longer step can land where the curvature has vani
 cdef double EXACT_TOLERANCE = 1e-7
 cdef double BORROWED_TOLERANCE = 1e-8
 cdef double TRUSTED_DRIFT = 6
+# Costs of a Hessian, in passes over the data, from which cheaper ones are used.
+cdef double ROUGH_COST = 6, DIAGONAL_COST = 12
 
 
 @cython.final
@@ -31,7 +34,7 @@ cdef class Newton:
 
     def __init__(self, Likelihood likelihood not None, cnp.ndarray coef not None, frozen=None):
         cdef Py_ssize_t i, size = likelihood.design.n_columns * likelihood.loss.n_outputs
-        cdef cnp.npy_intp length = (8 + 2 * MEMORY) * size
+        cdef cnp.npy_intp length = (9 + 2 * MEMORY) * size
         work = cnp.PyArray_SimpleNew(1, &length, cnp.NPY_FLOAT64)
         self.owners = coef, frozen, work
         self.likelihood, self.size = likelihood, size
@@ -43,13 +46,19 @@ cdef class Newton:
         self.trial_gradient, self.diagonal = self.gradient + 3 * size, self.gradient + 4 * size
         self.column_scale = self.gradient + 5 * size
         self.coordinates = <Py_ssize_t*>(self.gradient + 6 * size)
-        self.start, self.steps = self.gradient + 7 * size, self.gradient + 8 * size
+        self.start, self.means = self.gradient + 7 * size, self.gradient + 8 * size
+        self.steps = self.gradient + 9 * size
         self.changes = self.steps + MEMORY * size
         for i in range(size):
             self.coordinates[i] = i
         self.factor = Cholesky(likelihood.design.n_threads)
         self.factor.reserve(size)
         self.hessian_cost = likelihood.passes_per_hessian(likelihood.design.everything, size)
+        self.rough = (
+            self.hessian_cost > ROUGH_COST and likelihood.exact_hessian
+            and likelihood.design.n_columns - likelihood.design.n_sparse >= 16
+            and not likelihood.loss.quadratic
+        )
 
     def minimise(self, Py_ssize_t every=1, bint want_hessian=True):
         """Run, starting from each `every`-th band of rows, and return the Status."""
@@ -100,11 +109,12 @@ cdef int refresh(Newton self) except -1 nogil:
     cdef Py_ssize_t i, n_rows = self.likelihood.loss.n_rows
     cdef Py_ssize_t n_outputs = self.likelihood.loss.n_outputs
     cdef double* values = self.factor.values
-    cdef bint rough = self.likelihood.every > 1
+    cdef bint sampling = self.likelihood.every > 1
     cdef double* entry
     cdef double shift, curvature = 0
     self.likelihood.hessian(
-        self.likelihood.rows, self.coordinates, 0, self.size, values, self.factor.step, rough
+        self.likelihood.rows, self.coordinates, 0, self.size, values, self.factor.step,
+        self.rough or sampling,
     )
     if self.hessians == 0:
         curvature = sum_of(self.likelihood.rows.curvature, n_rows * n_outputs) / n_outputs
@@ -119,15 +129,56 @@ cdef int refresh(Newton self) except -1 nogil:
         if self.frozen and self.frozen[i]:
             entry[0] = -1
     self.factor.size = 0
-    self.factor.extend(self.size, self.pivot_tolerance, False)
+    self.factor.extend(self.size, self.pivot_tolerance, self.damp)
+    if self.rough and not sampling and self.factor.smallest_pivot < 100 * ROUGH_PIVOT:
+        self.rough = False
+        return refresh(self)
     self.hessians += 1
     self.scaling, self.drift = 1, 0
     # Firth's information is not its Hessian, so there the corrections stay useful.
     if self.likelihood.exact_hessian:
         self.n_pairs = 0
     return isfinite(sum_of(self.diagonal, self.size)) and (
-        self.factor.smallest_pivot > (ROUGH_PIVOT if rough else self.pivot_tolerance)
+        self.factor.smallest_pivot > (ROUGH_PIVOT if sampling else self.pivot_tolerance)
     )
+
+
+cdef int start_from_diagonal(Newton self) except -1 nogil:
+    """Measure each column's curvature about its mean; return whether they all have some."""
+    cdef Py_ssize_t j, k, width = self.likelihood.design.n_columns
+    cdef Sweep request
+    cdef bint usable = True
+    for k in range(self.likelihood.loss.n_outputs):
+        request = new_sweep(
+            self.likelihood.design.everything, 1,
+            self.likelihood.rows.curvature + k * self.likelihood.loss.n_rows,
+        )
+        request.every = self.likelihood.every
+        request.products, request.squares = self.means + k * width, self.diagonal + k * width
+        sweep(self.likelihood.design, &request)
+        for j in range(width - 1, -1, -1):
+            request.products[j] /= request.products[0]
+            self.column_scale[k * width + j] = sqrt(request.squares[j] / request.squares[0])
+            if j:
+                request.squares[j] -= request.products[j] ** 2 * request.squares[0]
+            usable &= request.squares[j] > 1e-6 * request.products[j] ** 2 * request.squares[0]
+    self.scaling, self.drift = 1, INFINITY
+    return usable
+
+
+cdef void precondition(Newton self, double* x) noexcept nogil:
+    """Solve with the factor or, until there is one, with the diagonal of the centred columns."""
+    cdef Py_ssize_t j, first, width = self.likelihood.design.n_columns
+    cdef double along_intercept
+    if self.factor.size:
+        self.factor.solve(x)
+        return
+    for first from 0 <= first < self.size by width:
+        along_intercept = x[first]
+        x[first] /= self.diagonal[first]
+        for j in range(first + 1, first + width):
+            x[j] = (x[j] - self.means[j] * along_intercept) / self.diagonal[j]
+            x[first] -= self.means[j] * x[j]
 
 
 cdef double find_direction(Newton self) noexcept nogil:
@@ -142,7 +193,7 @@ cdef double find_direction(Newton self) noexcept nogil:
         slot = pair % MEMORY
         weights[slot] = dot(self.steps + slot * size, direction, size) / self.bends[slot]
         add_multiple(direction, -weights[slot], self.changes + slot * size, size)
-    self.factor.solve(direction)
+    precondition(self, direction)
     for i in range(size):
         direction[i] *= self.scaling
     for pair in range(oldest, self.n_pairs):
@@ -167,16 +218,16 @@ cdef void accept_trial(Newton self) noexcept nogil:
         self.bends[slot] = bend
         self.n_pairs += 1
         memcpy(step, change, size * sizeof(double))
-        self.factor.solve(step)
+        precondition(self, step)
         self.scaling = bend / dot(step, change, size)
     memcpy(self.coef, self.trial, size * sizeof(double))
     memcpy(self.gradient, self.trial_gradient, size * sizeof(double))
     self.value = self.likelihood.value
 
 
-cdef double take_step(Newton self, double decrement) except -1 nogil:
-    """Search along the direction. Returns the fraction of it that was taken, or 0."""
-    cdef double slope, move, fraction = 1, full_move = 0
+cdef double take_step(Newton self, double decrement, double fraction) except -1 nogil:
+    """Search along the direction. Returns the multiple of it that was taken, or 0."""
+    cdef double slope, move, full_move = 0
     cdef Py_ssize_t i
     cdef int attempt
     cdef bint finite
@@ -185,7 +236,7 @@ cdef double take_step(Newton self, double decrement) except -1 nogil:
             self.trial[i] = self.coef[i] + fraction * self.direction[i]
         finite = evaluate(self, self.trial, self.trial_gradient)
         if attempt == 0 and not self.likelihood.loss.quadratic:
-            full_move = self.likelihood.move
+            full_move = self.likelihood.move / fraction
         move = fraction * full_move
         slope = dot(self.trial_gradient, self.direction, self.size)
         # Near the optimum the fall in value is lost in rounding, but the slope still shows it.
@@ -206,6 +257,16 @@ cdef double take_step(Newton self, double decrement) except -1 nogil:
     return 0
 
 
+cdef double first_fraction(Newton self, double decrement) noexcept nogil:
+    """From the null model, Newton's step is a least-squares fit of the classes. Dividing it by
+    1 - R^2 gives the linear discriminant, which is much nearer the optimum."""
+    if self.iterations or not (self.from_null and self.likelihood.loss.of_classes):
+        return 1
+    return 1 / max(0.4, 1 - decrement * self.likelihood.every / (
+        self.likelihood.loss.total_weight * self.likelihood.loss.n_outputs
+    ))
+
+
 cdef double relative_step(Newton self, double response_scale) noexcept nogil:
     """The largest entry of the direction, on the standardised scale."""
     cdef double result = 0
@@ -219,15 +280,18 @@ cdef double relative_step(Newton self, double response_scale) noexcept nogil:
 
 
 cdef bint worth_refreshing(
-    Newton self, int stale_steps, double contraction, double remaining
+    Newton self, int stale_steps, double progress, double remaining
 ) noexcept nogil:
-    """Whether a new Hessian costs less than the passes needed to shrink by `remaining`."""
-    if not self.likelihood.exact_hessian:
+    """Whether a new Hessian costs less than the passes needed to shrink the step by `remaining`.
+
+    `progress` is the factor by which the last steps have shrunk the squared decrement.
+    """
+    if not self.likelihood.exact_hessian or stale_steps > 2 * self.hessian_cost + 8:
         return True
     if stale_steps < min(self.hessian_cost, 8):
         return False
-    return self.drift > 2 * TRUSTED_DRIFT or contraction >= 1 or (
-        log(remaining) / -log(contraction) > self.hessian_cost + 3
+    return self.factor.size and self.drift > 2 * TRUSTED_DRIFT or progress >= 1 or (
+        2 * max(stale_steps - 1, 1) * log(remaining) / -log(progress) > self.hessian_cost + 3
     )
 
 
@@ -236,17 +300,21 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
     cdef bint exact = self.likelihood.exact_hessian, fresh = False, stale = self.factor.size == 0
     cdef double unit = self.likelihood.loss.total_weight / self.likelihood.loss.n_rows
     cdef double decrement, step, fraction, tolerance, response_scale = 1
-    cdef double move_per_norm = 0, earlier = INFINITY, previous = INFINITY
+    cdef double move_per_norm = 0, first_decrement = INFINITY
     cdef int stale_steps = 0
+    cdef bint full_rank = True
     cdef bint finite = evaluate(self, self.coef, self.gradient)
     self.value = self.start_value = self.likelihood.value
     if not finite:
         return NOT_FINITE
     if quadratic:
         response_scale = sqrt(2 * self.value / self.likelihood.loss.total_weight)
+    elif stale and exact and self.hessian_cost > DIAGONAL_COST and self.from_null:
+        stale = not start_from_diagonal(self)
     while self.iterations < MAX_ITERATIONS:
         if stale:
-            if not refresh(self):
+            full_rank = refresh(self)
+            if not (full_rank or self.damp):
                 return SINGULAR
             fresh, stale, stale_steps = True, False, 0
         decrement = find_direction(self)
@@ -258,17 +326,16 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
             if fresh or not certify and self.drift <= TRUSTED_DRIFT:
                 add_multiple(self.coef, 1, self.direction, self.size)
                 self.value = self.value - decrement / 2
-                return CONVERGED
+                return CONVERGED if full_rank else SINGULAR
             stale = True
             continue
         if not fresh and worth_refreshing(
-            self, stale_steps,
-            sqrt(sqrt(decrement / earlier) if stale_steps > 1 else decrement / previous),
+            self, stale_steps, decrement / first_decrement,
             sqrt(decrement / (0.05 * self.size * unit)) if sampling else step / tolerance,
         ):
             stale = True
             continue
-        fraction = take_step(self, decrement)
+        fraction = take_step(self, decrement, first_fraction(self, decrement))
         self.iterations += 1
         if fraction == 0:
             if fresh and self.n_pairs == 0:
@@ -280,7 +347,8 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
                 and self.likelihood.move > 0.02):
             return DIVERGING
         move_per_norm = self.likelihood.move / (fraction * sqrt(decrement))
-        earlier, previous = previous, decrement
+        if stale_steps <= 1:  # The first step flatters the rate of those that follow.
+            first_decrement = decrement
         fresh, stale_steps = quadratic, stale_steps + 1
     return STALLED
 

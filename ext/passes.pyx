@@ -8,7 +8,14 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles, resized
-from oddsmith._kernels.storage cimport MAX_TILE, Column, sparse_add, sparse_dot, sparse_moments
+from oddsmith._kernels.storage cimport (
+    MAX_TILE,
+    Column,
+    fetch_band,
+    sparse_add,
+    sparse_dot,
+    sparse_moments,
+)
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
     Grid,
@@ -31,7 +38,7 @@ cdef enum:
     TASK_WORK = 60000  # Values that make a task worth handing to another thread.
     VISIT_WORK = 20  # What a visit costs per row, in the same unit.
     STRIP = 120  # Dense columns per task when a wide matrix is split by columns.
-    ROW_TILE = 8192  # Values of a row-major block per tile.
+    ROW_TILE = 12000  # Values of a row-major block per tile.
 
 # Chunks of rows depend on the problem alone and are summed in order, so threads change nothing.
 cdef struct Job:
@@ -88,6 +95,8 @@ cdef void multiply_sparse(Job* job, Py_ssize_t band) noexcept nogil:
         for j in range(job.plan.n_dense, job.plan.count):
             column, factor = job.plan.columns[j], job.coef[k * job.width + j]
             if factor != 0:
+                if job.plan.n_bands > 2:
+                    fetch_band(job.plan.columns[min(j + 2, job.plan.count - 1)], band)
                 sparse_add(
                     column, column.bands[band], column.bands[band + 1], factor, NULL,
                     job.request.values + k * job.plan.n_rows,
@@ -102,6 +111,8 @@ cdef void correlate_sparse(
     cdef Py_ssize_t j, k, start, stop, n_outputs = job.request.n_outputs
     for j in range(first, last):
         column = job.plan.columns[j]
+        if job.plan.n_bands > 2:
+            fetch_band(job.plan.columns[min(j + 2, last - 1)], band)
         start, stop = column.bands[band], column.bands[band + 1]
         if job.request.squares:
             sparse_moments(
@@ -169,7 +180,8 @@ cdef void divide(Job* job) noexcept nogil:
         job.block = find_row_block(plan)
     if job.block.width:
         plan.n_unpacked -= job.block.width
-        plan.tile_rows = min(plan.tile_rows, max(ROW_TILE // job.block.width // 16 * 16, 16))
+        while plan.tile_rows > 16 and plan.tile_rows * job.block.width > ROW_TILE:
+            plan.tile_rows //= 2
     elif not (request.coef or request.visit) and plan.count > 5 * STRIP and work > 2 * TASK_WORK:
         job.strip = STRIP if plan.n_unpacked else max(<Py_ssize_t>STRIP, plan.count // MAX_CHUNKS)
         job.n_strips = (plan.count + job.strip - 1) // job.strip

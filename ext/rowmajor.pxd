@@ -29,42 +29,41 @@ cdef inline vec load_real(const real* values) noexcept nogil:
         return load(values)
 
 
-cdef inline void fetch_group(const real* rows, Py_ssize_t j) noexcept nogil:
-    """Fetch a later group of four rows, as far along as column j of this group has come."""
-    prefetch(rows + 4 * j)
-    prefetch(rows + 4 * j + 2 * LANES)
+cdef inline void fetch_next_tile(const real* rows, Py_ssize_t apart, Py_ssize_t j) noexcept nogil:
+    """Fetch two of the four rows that come a tile later. The other product fetches the rest."""
+    prefetch(rows + (4 + 2 * (j // LANES % 2)) * apart + j)
 
 
 cdef inline void multiply_group(
-    const real* rows, int count, RowBlock block, const double* coef, double* out, Py_ssize_t ahead
+    const real* rows, int count, Py_ssize_t gap, RowBlock block, const double* coef, double* out
 ) noexcept nogil:
     cdef vec sums[4]
     cdef vec shift, factor
-    cdef Py_ssize_t i, j, at
+    cdef Py_ssize_t i, j, at, apart = gap * block.stride
     for i in range(count):
         sums[i] = splat(0)
     for j from 0 <= j < block.width by LANES:
         at, shift, factor = min(j, block.width - LANES), load(block.shift + j), load(coef + j)
-        fetch_group(rows + ahead * block.stride, j)
+        fetch_next_tile(rows, apart, j)
         for i in range(count):
-            sums[i] = sums[i] + (load_real(rows + i * block.stride + at) - shift) * factor
+            sums[i] = sums[i] + (load_real(rows + i * apart + at) - shift) * factor
     for i in range(count):
-        out[i] += total(sums[i])
+        out[i * gap] += total(sums[i])
 
 
 cdef inline void correlate_group(
-    const real* rows, int count, RowBlock block, const double* x, double* out, Py_ssize_t ahead
+    const real* rows, int count, Py_ssize_t gap, RowBlock block, const double* x, double* out
 ) noexcept nogil:
     cdef vec factors[4]
     cdef vec shift, result
-    cdef Py_ssize_t i, j, at
+    cdef Py_ssize_t i, j, at, apart = gap * block.stride
     for i in range(count):
-        factors[i] = splat(x[i])
+        factors[i] = splat(x[i * gap])
     for j from 0 <= j < block.width by LANES:
         at, shift, result = min(j, block.width - LANES), load(block.shift + j), load(out + j)
-        fetch_group(rows + ahead * block.stride, j)
+        fetch_next_tile(rows + apart, apart, j)
         for i in range(count):
-            result = result + (load_real(rows + i * block.stride + at) - shift) * factors[i]
+            result = result + (load_real(rows + i * apart + at) - shift) * factors[i]
         store(out + j, result)
 
 
@@ -72,17 +71,18 @@ cdef inline void each_group(
     const real* rows, Py_ssize_t count, RowBlock block, const double* x, double* out,
     bint transposed,
 ) noexcept nogil:
-    cdef Py_ssize_t i, whole = count - count % 4, ahead = 4 + 512 // block.width
-    for i from 0 <= i < whole by 4:
+    # A group has a row from each quarter of the tile: memory serves four streams faster than one.
+    cdef Py_ssize_t i, gap = count // 4
+    for i in range(gap):
         if transposed:
-            correlate_group(rows + i * block.stride, 4, block, x + i, out, ahead)
+            correlate_group(rows + i * block.stride, 4, gap, block, x + i, out)
         else:
-            multiply_group(rows + i * block.stride, 4, block, x, out + i, ahead)
-    for i in range(whole, count):
+            multiply_group(rows + i * block.stride, 4, gap, block, x, out + i)
+    for i in range(4 * gap, count):
         if transposed:
-            correlate_group(rows + i * block.stride, 1, block, x + i, out, ahead)
+            correlate_group(rows + i * block.stride, 1, 0, block, x + i, out)
         else:
-            multiply_group(rows + i * block.stride, 1, block, x, out + i, ahead)
+            multiply_group(rows + i * block.stride, 1, 0, block, x, out + i)
 
 
 cdef inline void add_row_products(

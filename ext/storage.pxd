@@ -63,6 +63,16 @@ cdef inline double entry(const Column* column, Py_ssize_t k) noexcept nogil:
     return (<const double*>column.values)[k] if column.values else 1
 
 
+cdef inline void fetch_band(const Column* column, Py_ssize_t band) noexcept nogil:
+    """Start bringing a band's first entries into cache."""
+    cdef Py_ssize_t k, start = column.bands[band]
+    for k from start <= k < min(column.bands[band + 1], start + 192) by 16:
+        prefetch(column.rows + k)
+        if column.values:
+            prefetch(<const double*>column.values + k)
+            prefetch(<const double*>column.values + k + 8)
+
+
 cdef inline double sparse_dot(
     const Column* column, Py_ssize_t start, Py_ssize_t stop, const double* x, const double* weights
 ) noexcept nogil:

@@ -34,18 +34,23 @@ cdef inline vec polynomial(vec x, const double* coefficients, int count) noexcep
     return even + odd * x
 
 
-cdef inline vec exp_negative(vec x) noexcept nogil:
-    """exp(x) for x <= 709. Results too small for a normal double become zero."""
-    cdef double[10] remainder = [  # (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2
+cdef inline vec exp_remainder(vec r) noexcept nogil:
+    """exp(r) - 1 - r for |r| <= ln(2) / 2."""
+    cdef double[10] scaled = [  # Divided by r^2.
         0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062,
         0.0013888888917213717, 0.00019841269863053618, 2.4801521295954376e-05,
         2.7557268459997064e-06, 2.7620088445409746e-07, 2.510038549551032e-08,
     ]
+    return r * r * polynomial(r, scaled, 10)
+
+
+cdef inline vec exp_negative(vec x) noexcept nogil:
+    """exp(x) for x <= 709. Results too small for a normal double become zero."""
     cdef vec shifted = x * 1.4426950408889634 + ROUNDER
     cdef vec exponent = shifted - ROUNDER
     cdef vec r = x - exponent * LN2_HIGH - exponent * LN2_LOW
     cdef vec power = as_vec((as_bits(shifted) + 1023) << 52)
-    cdef vec result = power + power * (r + r * r * polynomial(r, remainder, 10))
+    cdef vec result = power + power * (r + exp_remainder(r))
     return choose(less(x, splat(-708)), splat(0), result)
 
 

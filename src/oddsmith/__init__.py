@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from oddsmith._glm.api import glm as glm
     from oddsmith._glm.fit import Fit as Fit
     from oddsmith._glm.table import Table as Table
+    from oddsmith._glm.scan import Scan as Scan
+    from oddsmith._glm.scan import scan as scan
     from oddsmith._model import Model as Model
     from oddsmith._what_if import WhatIf as WhatIf
     from oddsmith._penalised.api import elastic_net as elastic_net
@@ -94,6 +96,8 @@ _HOMES: dict[str, str] = {
     "glm": "_glm.api",
     "Fit": "_glm.fit",
     "Table": "_glm.table",
+    "scan": "_glm.scan",
+    "Scan": "_glm.scan",
     "Model": "_model",
     "WhatIf": "_what_if",
     "elastic_net": "_penalised.api",

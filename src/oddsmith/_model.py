@@ -25,7 +25,7 @@ PREDICTION_TYPES = ("response", "link", "class")
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import logit_case, simulate, textbook_frame
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import irls
@@ -101,6 +101,7 @@ def test_an_outlier_raises_no_false_alarm(outlier, link):
     n_classes=st.integers(2, 3),
     seed=st.integers(0, 10**6),
 )
+@example(n_rows=6, n_columns=4, n_classes=2, seed=33191)
 def test_separated_outcomes_are_those_of_a_linear_program(n_rows, n_columns, n_classes, seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(-1, 3, (n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < 0.6)

@@ -42,6 +42,14 @@ def test_probit_does_not_clip_an_outlier():
     np.testing.assert_allclose([value, slope[0], curvature[0]], [5e11, 1e6, 1], rtol=1e-10)
 
 
+def test_poisson_deviance_keeps_its_digits_for_huge_counts():
+    eta = np.log(1e13) + 1e-7
+    with mpmath.workdps(40):
+        wanted = float(poisson(mpmath.mpf(eta), 10**13))
+    value = losses.Poisson(np.array([1e13])).derivatives(np.array([eta]))[0]
+    assert value == pytest.approx(wanted, rel=1e-6)
+
+
 def test_a_row_of_weight_zero_may_overflow():
     loss = losses.Poisson(np.ones(2), np.array([0.0, 1.0]))
     value, slope, curvature = loss.derivatives(np.array([1e4, 0.0]))

@@ -28,17 +28,21 @@ _BATCH = 24
 
 
 class Basis(NamedTuple):
-    """`transform` takes coefficients of `matrix` to the user's; None is the identity."""
+    """`transform` takes coefficients of `matrix` to the user's; None is the identity.
+
+    The last `n_computed` columns are residuals: unlike the user's, their zeros are not exact.
+    """
 
     matrix: Matrix
     design: Design
     transform: Floats | None = None
     aliased: NDArray[np.bool_] | None = None
+    n_computed: int = 0
 
     def to_user(self, coef: Floats) -> Floats:
-        """Convert coefficients of `design`, which lie along the second last axis, in place."""
-        if self.design.shifted:
-            coef[..., 0, :] -= np.einsum("j,...jk->...k", self.design.shift, coef)
+        """Convert, and perhaps overwrite, coefficients that lie along the second last axis."""
+        coef = np.ascontiguousarray(coef)
+        self.design.unshift(coef, coef.shape[-1])
         return coef if self.transform is None else self.transform @ coef
 
 
@@ -95,6 +99,7 @@ def orthogonalise(basis: Basis, recipe: Recipe, weights: Floats | None) -> Basis
             Design(matrix, design.intercept, design.n_threads, True, weights),
             np.hstack([transform[:, kept], in_user[:, is_real]]),
             ~np.isin(np.arange(n_columns), origin),
+            int(kept[len(kept) - basis.n_computed :].sum() + is_real.sum()),
         )
         if not len(origin):
             raise ValueError(

@@ -16,7 +16,9 @@ from oddsmith._input import Problem
 from oddsmith._input.columns import read_column
 from oddsmith._input.factors import as_factor, factor_of_objects
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.gram import weighted_gram
+from oddsmith._kernels.newton import Newton
 from oddsmith._matrix import Block, Codes, Floats, Matrix
 
 SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
@@ -84,15 +86,10 @@ def sandwich_root(found: Estimate, problem: Problem, sandwich: Sandwich, n_obs: 
 
 def augmented_root(found: Estimate) -> Floats:
     """For Firth's logit: each trial gains its leverage as extra weight, as in R's logistf."""
-    influence = Influence(found)
-    trials = influence.loss.row_weights
-    gain = influence.leverage()
-    if trials is not None:
-        np.divide(gain, trials, out=gain, where=trials > 0)
-    bread = influence.root
-    added = bread.T @ weighted_gram(influence.design, influence.curvature[0] * gain) @ bread
-    lower = np.linalg.cholesky(np.eye(len(added)) + added)
-    return np.ascontiguousarray(np.linalg.solve(lower, bread.T).T, np.float64)
+    newton = Newton(Firth(found.basis.design, found.loss, augmented=True), found.coef.copy())
+    newton.pivot_tolerance = 0
+    newton.minimise()
+    return newton.covariance_root()[0]
 
 
 def _meat(design: Design, score: Floats, share: Floats | float) -> Floats:

@@ -22,6 +22,7 @@ from oddsmith._matrix import Floats, Matrix
 
 _CONVERGED = int(Status.CONVERGED)
 _MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
+_MAX_ROUGH_INFLATION = 30  # The same, for a Hessian in single precision.
 _LEAST_PIVOT = 1e-12
 _ONLY_INTERCEPT = np.zeros(1, np.intp)
 
@@ -59,6 +60,7 @@ class _Attempt:
             self.coef[:, 0] = start
         self.likelihood = (Firth if firth else Likelihood)(design, loss)
         self.newton = Newton(self.likelihood, self.coef, frozen)
+        self.newton.from_null = design.intercept and frozen is None and not loss.quadratic
         self.root: Floats | None = None
         self.inflation = 0.0
 
@@ -66,6 +68,9 @@ class _Attempt:
         self.status = self.newton.minimise(every, want_root)
         if self.status == _CONVERGED and want_root:
             self.root, self.inflation = self.newton.covariance_root()
+            if self.newton.rough and self.inflation > _MAX_ROUGH_INFLATION:
+                self.newton.rough = self.newton.from_null = False
+                return self.run(want_root)
         return self.status == _CONVERGED
 
 
@@ -145,7 +150,7 @@ def _with_care(
     def restart() -> _Attempt:
         remaining, frozen = (separation.loss, separation.frozen) if separation else (loss, None)
         fresh = _Attempt(basis.design, remaining, 0.0 if separation else start, firth, frozen)
-        fresh.newton.pivot_tolerance = _LEAST_PIVOT
+        fresh.newton.pivot_tolerance, fresh.newton.damp = _LEAST_PIVOT, True
         fresh.run(want_root)
         return fresh
 
@@ -154,14 +159,14 @@ def _with_care(
     while attempt.status != _CONVERGED:
         found = None
         if not (loss.quadratic or firth or attempt.status == Status.NOT_FINITE):
-            found = find_separation(basis.design, loss, attempt.coef, separation)
+            found = find_separation(basis, loss, attempt.coef, separation)
         if found is not None:
             separation = found
             attempt = restart()
         elif attempt.status == Status.DIVERGING:
             # A false alarm: an outlier's probability has to become tiny before the rest can move.
-            attempt.newton.watch_divergence = False
-            attempt.newton.pivot_tolerance = _LEAST_PIVOT
+            attempt.newton.watch_divergence = attempt.newton.from_null = False
+            attempt.newton.pivot_tolerance, attempt.newton.damp = _LEAST_PIVOT, True
             attempt.run(want_root)
         else:
             refuse_extreme(first_basis, problem.recipe, np.ones(first_basis.design.n_columns, bool))
@@ -170,7 +175,7 @@ def _with_care(
 
 
 _FAILURES = {
-    Status.NOT_FINITE: "the likelihood overflows at the start: rescale y, the weights or the offset",
+    Status.NOT_FINITE: "the likelihood overflows: rescale y, the weights or the offset",
     Status.SINGULAR: (
         "the information matrix is singular at the fitted values, though no column is aliased and "
         "the data are not separated: look for extreme values, weights or offsets"
@@ -186,7 +191,7 @@ def limits(found: Estimate, problem: Problem) -> tuple[Floats, NDArray[np.bool_]
     vectors = np.vstack([separation.direction, separation.unidentified])
     vectors = found.basis.to_user(vectors.T.reshape(n_outputs, -1, len(vectors)).copy())
     raw = Design(problem.matrix, problem.recipe.intercept, found.basis.design.n_threads)
-    counted = np.ones(raw.n_rows) if problem.weights is None else (problem.weights > 0) * 1.0
+    counted = np.ones(raw.n_rows) if problem.weights is None else np.sign(problem.weights)
     sizes = np.abs(vectors) * np.sqrt(moments(raw, counted)[1])[:, None]
     is_free = (sizes[..., 1:] > 1e-9 * sizes[..., 1:].max(axis=(0, 1))).any(axis=2)
     return np.where(is_free, vectors[..., 0], 0), is_free

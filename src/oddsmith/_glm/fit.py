@@ -15,6 +15,7 @@ from oddsmith._families import Family
 from oddsmith._glm import diagnostics
 from oddsmith._glm.training import Training
 from oddsmith._input import Recipe
+from oddsmith._kernels.elementwise import row_lengths
 from oddsmith._matrix import Floats
 from oddsmith._model import Model, read_only
 
@@ -85,8 +86,9 @@ class Fit(Model):
     @cached_property
     def se(self) -> Floats:
         """Standard errors, shaped as `coef`: NaN where aliased, infinite where separated."""
-        root = self._checked_root()
-        se = np.sqrt(np.vecdot(root, root)).reshape(self.coef.T.shape).T
+        se = row_lengths(np.ascontiguousarray(self._checked_root()))
+        if self.coef.ndim == 2:
+            se = se.reshape(self.coef.T.shape).T
         if self._finite is not None:
             se = np.where(np.isfinite(self.coef), se, np.abs(self.coef))
         return read_only(se)

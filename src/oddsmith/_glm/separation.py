@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._glm.basis import null_vectors
+from oddsmith._glm.basis import Basis, null_vectors
 from oddsmith._kernels import loss as losses
 from oddsmith._kernels.cholesky import factor_with_gaps
-from oddsmith._kernels.design import Design
 from oddsmith._kernels.likelihood import Likelihood
-from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.passes import moments, multiply
 from oddsmith._matrix import Floats
 
 Mask = NDArray[np.bool_]
@@ -92,8 +91,13 @@ class _Classes:
 
 
 class _Search:
-    def __init__(self, design: Design, loss: losses.Loss) -> None:
-        self.design, self.shape = design, (loss.n_outputs, design.n_columns)
+    def __init__(self, basis: Basis, loss: losses.Loss) -> None:
+        design = self.design = basis.design
+        self.shape = loss.n_outputs, design.n_columns
+        weights = np.ones(design.n_rows) if loss.row_weights is None else loss.row_weights
+        rounding = 1e-18 * moments(design, weights)[1]
+        rounding[: design.n_columns - basis.n_computed] = 0
+        self.rounding = np.tile(rounding, loss.n_outputs)
         self.rows = _Classes(loss) if loss.coupled else _SingleOutput(loss)
 
     def margins(self, direction: Floats) -> Floats:
@@ -103,6 +107,8 @@ class _Search:
         """Find the directions that move nothing but `outcomes`, and a coordinate for each."""
         likelihood = Likelihood(self.design, self.rows.without(outcomes, keep_offset=False))
         hessian = likelihood.derivatives(np.zeros(self.shape))[2]
+        vanished = np.diagonal(hessian) <= self.rounding
+        hessian[vanished] = hessian[:, vanished] = 0
         factor = factor_with_gaps(hessian, 1e-11, self.design.n_threads)
         gaps = np.diagonal(factor) == 0
         return null_vectors(factor, np.flatnonzero(gaps)), gaps
@@ -145,11 +151,11 @@ class _Search:
 
 
 def find_separation(
-    design: Design, loss: losses.Loss, coef: Floats, known: Separation | None
+    basis: Basis, loss: losses.Loss, coef: Floats, known: Separation | None
 ) -> Separation | None:
     """Examine the outcomes that `coef`, from a fit that did not settle, nearly rules out."""
-    search = _Search(design, loss)
-    suspects = search.rows.vanishing(multiply(design, coef))
+    search = _Search(basis, loss)
+    suspects = search.rows.vanishing(multiply(basis.design, coef))
     if known is not None:
         suspects |= known.outcomes
     directions, gaps = search.unseen(suspects)

@@ -94,24 +94,26 @@ class Table(Reported):
         return Report([self.title], ["", *columns], rows, [*more, *self.notes])
 
 
-def critical_value(level: float, df: float | None) -> float:
+def critical_value(level: float, df: Floats | float | None) -> Any:
     """The half-width of an interval in standard errors: Student's, or normal if `df` is None."""
     from scipy.special import ndtri, stdtrit
 
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     tail = (1 - float(level)) / 2
-    return -float(ndtri(tail) if df is None else stdtrit(df, tail))
+    return -(ndtri(tail) if df is None else stdtrit(df, tail))
 
 
-def two_sided(statistic: Floats, df: float | None) -> Floats:
+def two_sided(statistic: Floats, df: Floats | float | None) -> Floats:
     from scipy.special import ndtr, stdtr
 
     tail = ndtr(-np.abs(statistic)) if df is None else stdtr(df, -np.abs(statistic))
     return np.asarray(2 * tail, np.float64)
 
 
-def wald_columns(estimate: Floats, se: Floats, level: float, df: float | None) -> dict[str, Floats]:
+def wald_columns(
+    estimate: Floats, se: Floats, level: float, df: Floats | float | None
+) -> dict[str, Floats]:
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic, reach = estimate / se, critical_value(level, df) * se
         centre = np.where(np.isinf(se), 0, estimate)

@@ -21,6 +21,9 @@ class Newton:
     hessians: int
     pivot_tolerance: float
     watch_divergence: bool
+    damp: bool
+    rough: bool
+    from_null: bool
     def __init__(
         self, likelihood: Likelihood, coef: Floats, frozen: NDArray[np.bool_] | None = None
     ) -> None: ...

@@ -1,0 +1,24 @@
+from enum import IntEnum
+
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.loss import Loss
+from oddsmith._matrix import Floats
+
+class Outcome(IntEnum):
+    FITTED = 0
+    FITTED_BY_FIRTH = 1
+    CONSTANT = 2
+    UNSETTLED = 3
+
+class Fitter:
+    def __init__(
+        self,
+        loss: Loss,
+        covariates: Floats,
+        information: Floats,
+        intercept: bool,
+        ceiling: float,
+        drop: bool,
+    ) -> None: ...
+
+def fit_markers(markers: Design, fitters: list[Fitter]) -> Floats: ...
