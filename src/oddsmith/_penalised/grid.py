@@ -29,7 +29,8 @@ class Grid(NamedTuple):
             # Copies of a row do not make an exact fit any harder, so they count once.
             n_rows = len(problem.y) if weights is None else np.count_nonzero(weights)
             ratio = 1e-2 if n_rows <= problem.matrix.n_columns else 1e-4
-        return lam_max * np.exp(np.arange(self.n_lam) * (math.log(ratio) / max(self.n_lam - 1, 1)))
+        step = math.log(ratio) / max(self.n_lam - 1, 1)
+        return np.asarray(lam_max * np.exp(np.arange(self.n_lam) * step))
 
 
 def read_grid(lam: Any, n_lam: Any, lam_min_ratio: Any, max_nonzero: Any) -> Grid:

@@ -113,7 +113,8 @@ class Path(Frozen, Reported):
         if self._family.name != "gaussian":
             return self._saturated_loglik - self.deviance / 2
         with np.errstate(divide="ignore"):
-            return -self.n_obs / 2 * (np.log(2 * math.pi * self.deviance / self.n_obs) + 1)
+            spread: Floats = np.log(2 * math.pi * self.deviance / self.n_obs)
+        return -self.n_obs / 2 * (spread + 1)
 
     @property
     def aic(self) -> Floats:
@@ -184,7 +185,7 @@ class Path(Frozen, Reported):
         ----------
         ax : matplotlib Axes, optional
         n_labels : int
-            How many lines to colour and name: those that end furthest from zero.
+            How many lines to colour and name: the first to enter, and of those the largest.
         label : class label, optional
             The class of a multinomial path to draw; by default the last.
         """

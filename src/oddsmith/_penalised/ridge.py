@@ -37,7 +37,7 @@ def is_possible(objective: Objective) -> bool:
     design, n_columns = objective.design, np.count_nonzero(objective.usable & objective.penalised)
     limit = _MAX_SPARSE_COMPONENTS if 2 * design.n_sparse > design.n_columns else _MAX_COMPONENTS
     unbounded = np.isinf(objective.table[:, 2:]).all()
-    return bool(unbounded and 0 < min(design.n_rows, n_columns) <= limit)
+    return bool(unbounded and 0 < min(design.n_rows, int(n_columns)) <= limit)
 
 
 def is_worthwhile(objective: Objective, n_lam: int) -> bool:
@@ -110,7 +110,7 @@ class Components:
         loss = self.objective.loss
         gram = weighted_gram(self.design, loss.row_weights, self.columns)
         gram -= np.outer(self.mean, loss.total_weight * self.mean)
-        return gram * self.scale * self.scale[:, None]
+        return np.asarray(gram * self.scale * self.scale[:, None])
 
     def _kernel(self) -> Floats:
         weights = self.weights[self.rows]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
@@ -28,7 +29,7 @@ _FLAT = 1e-5
 
 
 class Search:
-    """`scores` and `predictions` are by amount of relaxing, with a part for each extension."""
+    """Its lists are by amount of relaxing, with a part for each extension of the grid."""
 
     def __init__(
         self, trials: Trials, penalty: Penalty, grid: Grid, is_loo: bool, bar: Any
@@ -157,8 +158,12 @@ class Search:
             trials.relaxes[which],
         )
         mean, se = map(read_only, mean_and_se(np.hstack(self.scores[which]), self.sizes))
-        kept = []
-        if trials.keep:
-            rows = np.arange(len(problem.y)) if problem.rows is None else problem.rows
-            kept = [np.hstack(self.predictions[which]), trials.folds.ids(), rows]
-        return CVPath(path, mean, se, trials.metric.name, len(self.sizes), *map(read_only, kept))
+        curve = CVPath(path, mean, se, trials.metric.name, len(self.sizes))
+        if not trials.keep:
+            return curve
+        return replace(
+            curve,
+            predictions=read_only(np.hstack(self.predictions[which])),
+            fold_ids=read_only(trials.folds.ids()),
+            rows=read_only(np.arange(len(problem.y)) if problem.rows is None else problem.rows),
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ class Solutions(NamedTuple):
 
     def trimmed(self, intercept: bool) -> Solutions:
         """Leave out the predictors that are zero throughout."""
-        used = self.coef.any(axis=(0, 2))
+        used = np.asarray(self.coef.any(axis=(0, 2)))
         used[: int(intercept)] = True
         if used.all():
             return self
@@ -74,7 +74,7 @@ def joined(parts: Sequence[Solutions], intercept: bool) -> Solutions:
     )
 
 
-def design_of(array: Floats, n_threads: int) -> Design:
+def design_of(array: NDArray[np.floating[Any]], n_threads: int) -> Design:
     """Let the kernels read a plain array. Unlike BLAS, they share the pool's threads."""
     return Design(Matrix((array,), *array.shape), False, n_threads)
 

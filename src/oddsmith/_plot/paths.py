@@ -28,8 +28,8 @@ def plot_path(path: Path, ax: Axes | None, n_labels: int, label: Any) -> Axes:
     from matplotlib.collections import LineCollection
 
     coef, columns = path._coef[:, start:, output], path._columns[start:]
-    order = np.argsort(-np.abs(coef[-1]), kind="stable")
-    order = order[coef.any(axis=0)[order]][:_MAX_LINES]
+    order = np.lexsort((-np.abs(coef[-1]), (coef != 0).argmax(axis=0)))
+    order = order[coef[:, order].any(axis=0)][:_MAX_LINES]
     ax.axhline(0, color="0.3", linewidth=0.6)
     others = [np.column_stack([path.lam, coef[:, j]]) for j in order[n_labels:]]
     ax.add_collection(LineCollection(others, colors="0.75", linewidths=0.6), autolim=bool(others))
@@ -66,7 +66,7 @@ def plot_validation(cv: CVPath, ax: Axes | None) -> Axes:
 def _output_of(path: Path, label: Any) -> int:
     classes = path.recipe.outcome.classes or ()
     if label is None:
-        return path._coef.shape[2] - 1
+        return int(path._coef.shape[2]) - 1
     if path._coef.shape[2] == 1:
         raise ValueError("label chooses a class of a multinomial path, which this is not")
     if label not in classes:

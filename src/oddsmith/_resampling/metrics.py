@@ -59,7 +59,7 @@ def mean_deviance(family: Family, y: Floats, weights: Floats | None, eta: Floats
         loss = losses.Multinomial(y, weights, None, eta.shape[1], False)
     else:
         loss = _LOSSES[family.link](y, weights)
-    return np.array([loss.derivatives(fit)[0] for fit in eta]) * (2 / loss.total_weight)
+    return np.array([2 * loss.derivatives(fit)[0] / loss.total_weight for fit in eta])
 
 
 def _average(values: Floats, weights: Floats | None) -> Floats:
