@@ -14,7 +14,7 @@ from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.columns import Column, length, missing_rows, read_column, refuse_missing, take
 from oddsmith._input.evaluate import Evaluator, column_title, lone_column
 from oddsmith._input.factors import Factor, as_factor, factor_of_objects, values_of, without_unused
-from oddsmith._input.functions import FACTOR_MAKERS, is_call
+from oddsmith._input.functions import FACTOR_MAKERS, Constants, is_call
 from oddsmith._input.layout import Layout, layout_of_columns, learn_layout
 from oddsmith._input.recipe import Recipe, read_offset
 from oddsmith._input.response import (
@@ -72,18 +72,15 @@ def prepare(
     missing: str = "raise",
     every_level: bool = False,
     aligned: Mapping[str, Any] | None = None,
+    constants: Constants | None = None,
 ) -> Problem:
     """Check (X, y) or (formula, data), and build the model matrix.
 
     A dense array X is not scanned for NaN or infinities: call `refuse_non_finite` when a result
     is not finite. `aligned` holds further per-row inputs; those that are None are left out.
+    `constants` are those of poly() and scale(), if they come from more rows than these.
     """
-    if family not in FAMILIES:
-        raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}")
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
-    if not isinstance(intercept, (bool, np.bool_)):
-        raise TypeError(f"intercept must be True or False, not {intercept!r}")
+    check_options(family, missing, intercept)
     extras = {key: value for key, value in aligned.items() if value is not None} if aligned else {}
     if weights is not None:
         extras["weights"] = weights
@@ -100,7 +97,7 @@ def prepare(
         plan = _plan(table, formula, extras, family)
         intercept = intercept and plan.intercept
         matrix, layout, evaluator = _read_table(
-            table, plan._replace(intercept=intercept), second, extras, rows, every_level
+            table, plan._replace(intercept=intercept), second, extras, rows, every_level, constants
         )
         node = plan.response
     elif formula is None:
@@ -130,6 +127,15 @@ def prepare(
     return Problem(
         matrix, recipe, y, weights, offset, trials, classes, kept, rows.aligned, n_dropped
     )
+
+
+def check_options(family: Any, missing: Any, intercept: Any) -> None:
+    if family not in FAMILIES:
+        raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}")
+    if missing not in ("raise", "drop"):
+        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
+    if not isinstance(intercept, (bool, np.bool_)):
+        raise TypeError(f"intercept must be True or False, not {intercept!r}")
 
 
 def prepare_again(
@@ -232,9 +238,12 @@ class _Rows:
             self._check(column, "offset")
         if "weights" in others:
             self.weights = float_vector(others.pop("weights"), "weights")
-            check_weights(self.weights, kept)
+            self.check_weights(self.weights)
         self.aligned = {key: _as_values(column) for key, column in others.items()}
         return columns
+
+    def check_weights(self, weights: Floats) -> None:
+        check_weights(weights, self.kept)
 
     def keep(self, matrix: Matrix) -> Matrix:
         return matrix if self.kept is None else take_rows(matrix, self.kept)
@@ -290,22 +299,33 @@ def _plan(table: Table, formula: str | None, extras: dict[str, Any], family: str
 
 
 def _read_table(
-    table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: _Rows, every_level: bool
+    table: Table,
+    plan: Plan,
+    y: Any,
+    extras: dict[str, Any],
+    rows: _Rows,
+    every_level: bool,
+    constants: Constants | None,
 ) -> tuple[Matrix, Layout, Evaluator]:
     names = [node.value for node in plan.features if node.kind == "name"]
     is_plain = plan.terms == tuple((j,) for j in range(len(names))) and not plan.offsets
     block = table.numeric_block(names) if is_plain and len(names) == len(plan.features) else None
     if block is None:
-        evaluator = _read_variables(table, plan, y, extras, rows)
+        evaluator = _read_variables(table, plan, y, extras, rows, constants)
         layout = learn_layout(plan, evaluator, every_level)
         return build_matrix(layout, evaluator, rows.count), layout, evaluator
-    evaluator = _read_variables(table, plan._replace(features=()), y, extras, rows)
+    evaluator = _read_variables(table, plan._replace(features=()), y, extras, rows, constants)
     layout = layout_of_columns(names)._replace(constants=evaluator.constants)
     return rows.keep(array_matrix(block, "X")), layout, evaluator
 
 
 def _read_variables(
-    table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: _Rows
+    table: Table,
+    plan: Plan,
+    y: Any,
+    extras: dict[str, Any],
+    rows: _Rows,
+    constants: Constants | None,
 ) -> Evaluator:
     predictors = names_in(*plan.features, *plan.offsets)
     if plan.response is None:
@@ -325,7 +345,7 @@ def _read_variables(
             columns[name] = column if is_truth else without_unused(column)
         elif name in declared:
             columns[name] = as_factor(column)
-    evaluator = Evaluator(columns, {}, rows.kept)
+    evaluator = Evaluator(columns, constants or {}, rows.kept)
     if plan.response is not None:
         rows.observed = evaluate_observed(plan.response, evaluator)
     return evaluator
