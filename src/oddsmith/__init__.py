@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from oddsmith._glm.scan import Scan as Scan
     from oddsmith._glm.scan import scan as scan
     from oddsmith._model import Model as Model
+    from oddsmith._saving.api import load as load
     from oddsmith._what_if import WhatIf as WhatIf
     from oddsmith._penalised.api import elastic_net as elastic_net
     from oddsmith._penalised.api import path as path
@@ -100,6 +101,7 @@ _HOMES: dict[str, str] = {
     "Scan": "_glm.scan",
     "Model": "_model",
     "WhatIf": "_what_if",
+    "load": "_saving.api",
     "elastic_net": "_penalised.api",
     "path": "_penalised.api",
     "Path": "_penalised.path",

@@ -19,6 +19,8 @@ from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from oddsmith._what_if import WhatIf
 
 PREDICTION_TYPES = ("response", "link", "class")
@@ -210,6 +212,12 @@ class Model(Frozen):
         from oddsmith._what_if import what_if
 
         return what_if(self, row, changes, offset)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON, for `oddsmith.load`. An existing file is replaced atomically."""
+        from oddsmith._saving.api import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         from oddsmith._display import describe_model

@@ -1,0 +1,94 @@
+"""What version 1 of the format holds for each kind of model."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+import oddsmith
+from oddsmith._families import find_family
+from oddsmith._input import Recipe
+from oddsmith._model import Model
+from oddsmith._saving.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, one_of, optional
+
+# Spelled out, not derived from the classes: a change here is a change of format.
+_MODEL = {"coef": ARRAY, "_finite": optional(ARRAY), "_direction": optional(ARRAY)}
+KINDS: dict[str, dict[str, Codec]] = {
+    "Model": _MODEL,
+    "ConstrainedModel": _MODEL | dict.fromkeys(["lam", "norm", "deviance"], NUMBER),
+    "LinearPosterior": {
+        **_MODEL,
+        **dict.fromkeys(["log_evidence", "sigma", "df", "n_obs"], NUMBER),
+        "_root": ARRAY,
+    },
+    "Fit": {
+        **_MODEL,
+        **dict.fromkeys(["deviance", "null_deviance", "loglik", "n_obs", "dispersion"], NUMBER),
+        **dict.fromkeys(["rank", "iterations", "n_dropped"], COUNT),
+        "firth": FLAG,
+        "penalised_loglik": optional(NUMBER),
+        "cov_type": optional(one_of("model", "HC0", "HC1", "HC2", "HC3")),
+        "n_clusters": optional(COUNT),
+        "weight_kind": one_of("frequency", "sampling"),
+        "_weighted": FLAG,
+        "_weights_column": optional(TEXT),
+        "_cluster_column": optional(TEXT),
+        "_root": optional(ARRAY),
+    },
+}
+
+
+def to_content(model: Model) -> dict[str, Any]:
+    kind = type(model).__name__
+    is_known = kind in KINDS and getattr(oddsmith, kind, None) is type(model)
+    if not is_known or {field.name for field in fields(model)} != {
+        *KINDS[kind],
+        "recipe",
+        "_family",
+    }:
+        raise TypeError(f"a {kind} cannot be saved whole in this format; use pickle")
+    values = {_key(name): codec.write(getattr(model, name)) for name, codec in KINDS[kind].items()}
+    return {"kind": kind, "link": model.link, "recipe": model.recipe.to_plain(), **values}
+
+
+def from_content(content: dict[str, Any]) -> Model:
+    kind = _read(content, "kind", one_of(*KINDS))
+    keys = {"kind", "link", "recipe", *map(_key, KINDS[kind])}
+    if content.keys() != keys:
+        raise ValueError(f"its keys are not those of a {kind}: {sorted(content.keys() ^ keys)}")
+    recipe = Recipe.from_plain(content["recipe"])
+    family = find_family(recipe.outcome.family or "", _read(content, "link", TEXT))
+    values = {name: _read(content, _key(name), codec) for name, codec in KINDS[kind].items()}
+    _check_arrays(values, recipe, kind)
+    model: Model = getattr(oddsmith, kind)(recipe=recipe, _family=family, **values)
+    return model
+
+
+def _key(name: str) -> str:
+    return name.removeprefix("_")
+
+
+def _read(content: dict[str, Any], key: str, codec: Codec) -> Any:
+    try:
+        return codec.read(content.get(key))
+    except ValueError as error:
+        raise ValueError(f"{key} {error}") from None
+
+
+def _check_arrays(values: dict[str, Any], recipe: Recipe, kind: str) -> None:
+    """The kernels trust these shapes. A recipe's `names` could be huge, so it is left alone."""
+    coef, finite, direction = (values[name] for name in _MODEL)
+    width, n_classes = recipe.n_columns + recipe.intercept, len(recipe.outcome.classes or ())
+    shapes: list[tuple[int, ...]] = [(width,)]
+    if recipe.outcome.family == "multinomial":
+        shapes = [(width, n_classes - 1)] + [(width, n_classes)] * (kind != "Fit")
+    if coef.shape not in shapes or not width:
+        raise ValueError(f"coef has shape {coef.shape}, but its recipe needs {shapes[0]}")
+    for array in (coef if finite is None else finite), direction:
+        if array is not None and not (array.shape == coef.shape and np.isfinite(array).all()):
+            raise ValueError("the coefficients that it predicts with do not go with coef")
+    root = values.get("_root")
+    if root is not None and (root.ndim != 2 or len(root) != coef.size):
+        raise ValueError(f"root has shape {root.shape}, but needs a row for each coefficient")
