@@ -147,7 +147,11 @@ cdef int hire(int wanted) except -1 with gil:
             workers[n_workers] = Worker(new_lock(False), new_lock(True), new_lock(True), NULL, 0)
             thread = threading.Thread(target=_serve, args=(n_workers,), name="oddsmith")
             thread.daemon = True
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError:
+                # At a limit on threads or memory, or at exit, the caller does the work itself.
+                break
             fetch_increment(&n_workers)
     return 0
 
@@ -205,10 +209,14 @@ def parallel_map(function, items, int n_threads):
     return values
 
 
+cdef usable_cores():
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
 def thread_count(n_threads):
     """Check a user's `n_threads`; None means the cores that this process may use."""
     if n_threads is None:
-        return cores
+        return usable_cores()
     if isinstance(n_threads, bool) or not hasattr(n_threads, "__index__"):
         raise TypeError(f"n_threads must be a positive integer or None, not {n_threads!r}")
     if n_threads < 1:
@@ -218,11 +226,10 @@ def thread_count(n_threads):
 
 def _start_afresh():
     """Threads do not survive a fork, so the child begins with no workers."""
-    global n_workers, main_thread, hiring, cores
+    global n_workers, main_thread, hiring
     n_workers = 0
     main_thread = threading.main_thread().ident
     hiring = threading.Lock()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 _start_afresh()
