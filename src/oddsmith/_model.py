@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from oddsmith._families import Family, find_family
 from oddsmith._input import Recipe, refuse_non_finite
+from oddsmith._input.blocks import split_coded
 from oddsmith._input.factors import plain
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.lookup import add_coded
 from oddsmith._kernels.passes import correlate, multiply
 from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Floats, Matrix
+from oddsmith._matrix import Codes, Floats, Matrix
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -46,8 +48,15 @@ def linear_predictors(
     recipe: Recipe, matrix: Matrix, coef: Floats, n_threads: int | None = None
 ) -> Floats:
     """Return coef X', a row for each row of `coef`, refusing data that is not finite."""
-    design = Design(matrix, recipe.intercept, thread_count(n_threads))
+    threads, rest, slopes = thread_count(n_threads), matrix, coef[:, int(recipe.intercept) :]
+    coded: list[tuple[Codes, slice]] = []
+    if Codes in map(type, matrix.blocks):
+        rest, is_rest, coded = split_coded(matrix)
+        coef = np.hstack([coef[:, : int(recipe.intercept)], slopes.compress(is_rest, axis=1)])
+    design = Design(rest, recipe.intercept, threads)
     eta = multiply(design, coef)
+    for block, span in coded:
+        add_coded(eta, block, slopes[:, span], threads)
     # A product does not read the columns whose coefficients are all zero.
     unread = np.flatnonzero(~coef.any(axis=0))
     checked = correlate(design, np.zeros((1, matrix.n_rows)), unread) if len(unread) else eta[:0]

@@ -54,6 +54,16 @@ def take_columns(matrix: Matrix, columns: ArrayLike) -> Matrix:
     return Matrix(tuple(blocks), matrix.n_rows, int(is_kept.sum()))
 
 
+def split_coded(matrix: Matrix) -> tuple[Matrix, NDArray[np.bool_], list[tuple[Codes, slice]]]:
+    """Return the columns that are not codes, a mask of them, and each block of codes."""
+    is_kept = np.ones(matrix.n_columns, np.bool_)
+    coded = [(block, span) for block, span in _spans(matrix) if isinstance(block, Codes)]
+    for _, span in coded:
+        is_kept[span] = False
+    blocks = tuple(block for block in matrix.blocks if not isinstance(block, Codes))
+    return Matrix(blocks, matrix.n_rows, int(np.count_nonzero(is_kept))), is_kept, coded
+
+
 def to_dense(matrix: Matrix) -> Floats:
     """Return a new float64 array of all the columns, in Fortran order."""
     dense = np.zeros((matrix.n_rows, matrix.n_columns), order="F")

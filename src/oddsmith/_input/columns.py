@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -19,7 +20,7 @@ from oddsmith._input.factors import (
     is_missing,
     sorted_factor,
 )
-from oddsmith._kernels.columns import number_strings
+from oddsmith._kernels.labels import number_arrow_strings
 
 # An array is 1-D and holds booleans, integers or floats, with NaN for a missing value.
 Column: TypeAlias = "NDArray[Any] | Factor"
@@ -27,7 +28,12 @@ Column: TypeAlias = "NDArray[Any] | Factor"
 
 def library_of(value: Any) -> str:
     """Name the library whose class `value` has or inherits, without importing any."""
-    for kind in type(value).__mro__:
+    return _library_of_class(type(value))
+
+
+@lru_cache(maxsize=256)
+def _library_of_class(own: type) -> str:
+    for kind in own.__mro__:
         library = kind.__module__.partition(".")[0]
         if library in ("pandas", "polars", "pyarrow", "narwhals", "scipy"):
             return library
@@ -67,7 +73,7 @@ def read_column(values: Any, name: str) -> Column:
     if kind in "US":
         return factor_of_fixed_text(values, name)
     if kind in "OT":
-        return _from_objects(values.tolist(), name)
+        return _from_objects(values if kind == "O" else values.tolist(), name)
     raise unsupported(name, values.dtype)
 
 
@@ -144,7 +150,7 @@ def _with_missing(column: Column, marks: NDArray[np.bool_]) -> Column:
     return np.where(marks, np.nan, column)
 
 
-def _from_objects(items: Sequence[Any], name: str) -> Column:
+def _from_objects(items: Collection[Any], name: str) -> Column:
     first = next((item for item in items if not is_missing(item)), 0.0)
     if isinstance(first, date | time | timedelta | complex | np.datetime64 | np.timedelta64):
         raise unsupported(name, type(first).__name__)
@@ -156,7 +162,7 @@ def _from_objects(items: Sequence[Any], name: str) -> Column:
     return factor_of_objects(items, name)
 
 
-def _from_number_objects(items: Sequence[Any], name: str) -> Column:
+def _from_number_objects(items: Collection[Any], name: str) -> Column:
     marks = np.fromiter(map(is_missing, items), np.bool_, len(items))
     present = [item for item in items if not is_missing(item)]
     numbers = np.array(present)
@@ -196,10 +202,11 @@ def _from_polars(series: Any, name: str) -> Column:
     import polars as pl
 
     dtype = series.dtype
-    if dtype in (pl.String, pl.Categorical):
-        if len(series) < 10_000:
-            return factor_of_objects(series.to_list(), name)
-        series = _as_enum(series)
+    if dtype.is_float():
+        return series.to_numpy()  # type: ignore[no-any-return]
+    if isinstance(dtype, pl.String | pl.Categorical):
+        text = series if isinstance(dtype, pl.String) else series.cast(pl.String)
+        return sorted_factor(*number_arrow_strings(text), name)
     if series.dtype == pl.Enum:
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return Factor(codes, tuple(series.dtype.categories.to_list()))
@@ -216,22 +223,13 @@ def _from_polars(series: Any, name: str) -> Column:
     return series.to_numpy()  # type: ignore[no-any-return]
 
 
-def _as_enum(series: Any) -> Any:
-    import polars as pl
-
-    # Most columns show every level in a sample, which saves a pass over all the text.
-    for seen in series.gather_every(len(series) // 20_000 + 1), series:
-        levels = seen.unique().drop_nulls().cast(pl.String).sort()
-        result = series.cast(pl.Enum(levels), strict=False)
-        if result.null_count() == series.null_count():
-            break
-    return result
-
-
 def _from_arrow(array: Any, name: str) -> Column:
     import pyarrow as pa
 
     kind, types = array.type, pa.types
+    if str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+        chunked = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+        return sorted_factor(*number_arrow_strings(chunked), name)
     if types.is_decimal(kind) or types.is_null(kind):
         return _from_arrow(array.cast(pa.float64()), name)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
@@ -239,30 +237,13 @@ def _from_arrow(array: Any, name: str) -> Column:
             return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
         filled = array.fill_null(False if types.is_boolean(kind) else 0)
         return _with_missing(np.asarray(filled), np.asarray(array.is_null()))
-    is_text = str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary")
-    if is_text:
-        array = array.cast(pa.large_string() if "string" in str(kind) else pa.large_binary())
-    elif not types.is_dictionary(kind):
+    if not types.is_dictionary(kind):
         raise unsupported(name, kind)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if is_text:
-        return _from_arrow_text(array, name)
     codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     values = array.dictionary.to_pylist()
     # Arrow gives a dictionary's order a meaning only when it is marked as ordered.
     if array.type.ordered and None not in values and len(set(values)) == len(values):
         return declared_factor(codes, values)
     return sorted_factor(codes, values, name)
-
-
-def _from_arrow_text(array: Any, name: str) -> Factor:
-    if array.null_count or not len(array):
-        encoded = array.dictionary_encode()
-        codes = encoded.indices.fill_null(-1).to_numpy()
-        return sorted_factor(codes, encoded.dictionary.to_pylist(), name)
-    _, offsets, data = array.buffers()
-    ends = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    text = np.frombuffer(data or b"", np.uint8)
-    codes, first_rows = number_strings(text, np.require(ends, requirements=["A"]), 0, len(array))
-    return sorted_factor(codes, array.take(first_rows).to_pylist(), name)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._kernels.columns import number_strings
+from oddsmith._kernels.labels import number_fixed_strings, number_objects
 
 _CHUNK = 2**15
 
@@ -87,19 +85,18 @@ def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Fact
     return Factor(recode(codes, [rank.get(value, -1) for value in values]), tuple(levels))
 
 
-def factor_of_objects(values: Sequence[Any], name: str) -> Factor:
-    code_of: dict[Any, int] = defaultdict(count().__next__)
+def factor_of_objects(values: Collection[Any], name: str) -> Factor:
     try:
-        codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
+        codes, distinct = number_objects(values)
     except TypeError as error:
         raise TypeError(f"{name} must hold one number or label in each row ({error})") from None
-    return sorted_factor(codes, list(code_of), name)
+    return sorted_factor(codes, distinct, name)
 
 
 def factor_of_fixed_text(values: NDArray[Any], name: str) -> Factor:
     data = np.ascontiguousarray(values).view(np.uint8)
-    codes, first_rows = number_strings(data, None, values.itemsize, len(values))
-    return sorted_factor(codes, values[first_rows].tolist(), name)
+    codes, distinct = number_fixed_strings(data, values.itemsize, len(values))
+    return sorted_factor(codes, np.frombuffer(b"".join(distinct), values.dtype).tolist(), name)
 
 
 def as_factor(column: NDArray[Any] | Factor) -> Factor:

@@ -61,8 +61,8 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def names_in(*nodes: Node) -> list[str]:
-    names = (part.value for node in nodes for part in walk(node) if part.kind == "name")
-    return list(dict.fromkeys(names))
+    parts = [part for node in nodes for part in (walk(node) if node.args else [node])]
+    return list({part.value: None for part in parts if part.kind == "name"})
 
 
 def label(node: Node) -> str:

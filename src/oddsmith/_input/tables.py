@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Table:
 
     def __init__(self, source: Any, keys: Iterable[Any], n_rows: int | None) -> None:
         self.source = source
-        keys = list(keys)
+        keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)
         self.names = tuple(map(str, keys))
         self._keys = dict(zip(self.names, keys, strict=True))
         self._repeated = (
@@ -58,7 +59,7 @@ class Table:
         """Return some columns and the number of rows; `others` must line up with them."""
         names = list(names)
         self.require(names)
-        raw = {column_title(name): self.raw(name) for name in names}
+        raw = {column_title(name): self._values(name) for name in names}
         if self._n_rows is not None:
             check_aligned(data=self.source, **others)
             n_rows = self._n_rows
@@ -78,18 +79,32 @@ class Table:
             return None
         if not 0 < len(source) <= _SHORT or 2 * len(names) < max(len(self.names), 1):
             return None
-        if not _PLAIN_NUMBERS.issuperset(str(dtype).lower() for dtype in set(source.dtypes)):
+        # pandas is slow to list the types, and one look at a column often rules a frame out.
+        if not _is_plain_number(self._values(self.names[-1]).dtype):
+            return None
+        if not all(map(_is_plain_number, set(source.dtypes))):
             return None
         block = source.to_numpy()
         if block.dtype.kind not in "iuf":
             return None
         if tuple(names) != self.names:
             self.require(names)
-            position = {name: j for j, name in enumerate(self.names)}
-            block = block.T[[position[name] for name in names]].T
+            block = block.T[[self._positions[name] for name in names]].T
         # This also fails for NaN, and for integers that may have been rounded.
         is_exact = float(block.min()) > -(2.0**53) and float(block.max()) < 2.0**53
         return dense_block(block, "X") if is_exact else None
+
+    def _values(self, name: str) -> Any:
+        """`raw`, without the pandas Series that takes longer to make than to read."""
+        is_pandas = self._library == "pandas" and not self._repeated
+        # The method is private, so it is a short cut and never a requirement.
+        if is_pandas and (fetch := getattr(self.source, "_get_column_array", None)):
+            return fetch(self._positions[name])
+        return self.raw(name)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
 
     def _spread(self, raw: dict[str, Any]) -> int:
         """Check the lengths of a dict's columns, and repeat its single values to match."""
@@ -153,6 +168,10 @@ def as_predictor_table(X: Any) -> Table | None:
         name = getattr(X, "name", None)
         return as_table({"x0" if name is None or name == "" else name: X})
     return as_table(X)
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return str(dtype).lower() in _PLAIN_NUMBERS
 
 
 def _is_vector(data: Any) -> bool:

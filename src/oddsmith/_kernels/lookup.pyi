@@ -1,0 +1,3 @@
+from oddsmith._matrix import Codes, Floats
+
+def add_coded(eta: Floats, block: Codes, coef: Floats, n_threads: int) -> None: ...
