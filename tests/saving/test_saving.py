@@ -55,7 +55,6 @@ FITS = {
     "multinomial lasso": lambda: om.elastic_net("k ~ a + g", FRAME, lam=0.01, family="multinomial"),
     "published": lambda: om.Model.from_coefficients({"(Intercept)": -0.0, "a:b": 5e-324, "c": 0.1}),
     "conjugate": lambda: om.bayes_linear("a ~ b + g", FRAME, prior_cov=4.0, sigma=1.0),
-    "constrained": lambda: om.ivanov("a ~ b + c", FRAME, budget=0.05, **NUMERIC),
 }
 
 
@@ -104,7 +103,9 @@ def test_everything_comes_back_bit_for_bit(name, tmp_path):
 
 def test_every_kind_of_model_is_covered():
     public = [getattr(om, name) for name in om.__all__]
-    kinds = {each.__name__ for each in public if isinstance(each, type) and issubclass(each, om.Model)}
+    kinds = {
+        each.__name__ for each in public if isinstance(each, type) and issubclass(each, om.Model)
+    }
     assert kinds == set(KINDS) == {type(fitted(name)).__name__ for name in FITS}
 
 
@@ -126,7 +127,9 @@ def test_what_cannot_be_saved_is_refused_before_writing(tmp_path):
     with pytest.raises(TypeError, match="cannot be saved whole"):
         Model(plain.coef, plain.recipe, plain._family, owner="me").save(path)
     with pytest.raises(TypeError, match="JSON cannot hold"):
-        om.glm("y ~ g", FRAME.assign(g=pd.Categorical([date(2020, 1, 1 + k) for k in FRAME.k]))).save(path)
+        om.glm(
+            "y ~ g", FRAME.assign(g=pd.Categorical([date(2020, 1, 1 + k) for k in FRAME.k]))
+        ).save(path)
     with pytest.raises(TypeError, match="path must be"):
         plain.save(3)
     with pytest.raises(ValueError, match="must name a file"):
@@ -217,7 +220,9 @@ def test_malformed_content_is_refused_or_works(tmp_path_factory, data, junk):
     place = content = strict(FIXTURE.read_text())
     while True:
         key = data.draw(st.sampled_from(list(place if type(place) is dict else range(len(place)))))
-        if not (isinstance(place[key], dict | list) and place[key] and data.draw(st.integers(0, 4))):
+        if not (
+            isinstance(place[key], dict | list) and place[key] and data.draw(st.integers(0, 4))
+        ):
             break
         place = place[key]
     place[key] = copy.deepcopy(junk)

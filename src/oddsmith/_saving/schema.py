@@ -17,7 +17,6 @@ from oddsmith._saving.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, one
 _MODEL = {"coef": ARRAY, "_finite": optional(ARRAY), "_direction": optional(ARRAY)}
 KINDS: dict[str, dict[str, Codec]] = {
     "Model": _MODEL,
-    "ConstrainedModel": _MODEL | dict.fromkeys(["lam", "norm", "deviance"], NUMBER),
     "LinearPosterior": {
         **_MODEL,
         **dict.fromkeys(["log_evidence", "sigma", "df", "n_obs"], NUMBER),
