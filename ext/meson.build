@@ -12,6 +12,8 @@ kernels = [
   'gram',
   'gram_model',
   'labels',
+  'kernel_algebra',
+  'kernel_values',
   'likelihood',
   'lookup',
   'loss',
@@ -23,8 +25,14 @@ kernels = [
   'resample',
   'residual_model',
   'scan',
+  'subset_scan',
+  'support_fit',
+  'swap_search',
   'sweep',
   'variates',
+  'trend_barrier',
+  'trend_smoother',
+  'trend_steps',
 ]
 
 # Cython finds `oddsmith._kernels.x` by its path, so give this folder that path.

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from oddsmith._bayes.means import soft_threshold as soft_threshold
     from oddsmith._bayes.posterior import MixingWarning as MixingWarning
     from oddsmith._bayes.posterior import Posterior as Posterior
+    from oddsmith._constrained import ConstrainedModel as ConstrainedModel
+    from oddsmith._constrained import ivanov as ivanov
+    from oddsmith._constrained import morozov as morozov
     from oddsmith._errors import ConvergenceError as ConvergenceError
     from oddsmith._errors import SeparationWarning as SeparationWarning
     from oddsmith._evaluate.area import auc as auc
@@ -43,17 +46,29 @@ if TYPE_CHECKING:
     from oddsmith._evaluate.profit import profit_curve as profit_curve
     from oddsmith._glm.api import glm as glm
     from oddsmith._glm.fit import Fit as Fit
-    from oddsmith._glm.table import Table as Table
     from oddsmith._glm.scan import Scan as Scan
     from oddsmith._glm.scan import scan as scan
+    from oddsmith._glm.table import Table as Table
+    from oddsmith._kernel_models.api import cv_kernel_regression as cv_kernel_regression
+    from oddsmith._kernel_models.api import kernel_regression as kernel_regression
+    from oddsmith._kernel_models.results import CVKernel as CVKernel
+    from oddsmith._kernel_models.results import KernelModel as KernelModel
     from oddsmith._model import Model as Model
-    from oddsmith._saving.api import load as load
-    from oddsmith._what_if import WhatIf as WhatIf
     from oddsmith._penalised.api import elastic_net as elastic_net
     from oddsmith._penalised.api import path as path
     from oddsmith._penalised.curve import CVPath as CVPath
     from oddsmith._penalised.cv import cv_path as cv_path
     from oddsmith._penalised.path import Path as Path
+    from oddsmith._saving.api import load as load
+    from oddsmith._subsets.api import best_subset as best_subset
+    from oddsmith._subsets.api import cv_subset_path as cv_subset_path
+    from oddsmith._subsets.api import subset_path as subset_path
+    from oddsmith._subsets.results import CVSubsetPath as CVSubsetPath
+    from oddsmith._subsets.results import SubsetPath as SubsetPath
+    from oddsmith._trend.api import hp_filter as hp_filter
+    from oddsmith._trend.api import trend_filter as trend_filter
+    from oddsmith._trend.trend import Trend as Trend
+    from oddsmith._what_if import WhatIf as WhatIf
 
 __version__ = "0.1.0"
 
@@ -73,6 +88,21 @@ _HOMES: dict[str, str] = {
     "soft_threshold": "_bayes.means",
     "hard_threshold": "_bayes.means",
     "horseshoe_mean": "_bayes.means",
+    "ConstrainedModel": "_constrained",
+    "ivanov": "_constrained",
+    "morozov": "_constrained",
+    "kernel_regression": "_kernel_models.api",
+    "cv_kernel_regression": "_kernel_models.api",
+    "KernelModel": "_kernel_models.results",
+    "CVKernel": "_kernel_models.results",
+    "best_subset": "_subsets.api",
+    "subset_path": "_subsets.api",
+    "cv_subset_path": "_subsets.api",
+    "SubsetPath": "_subsets.results",
+    "CVSubsetPath": "_subsets.results",
+    "trend_filter": "_trend.api",
+    "hp_filter": "_trend.api",
+    "Trend": "_trend.trend",
     "auc": "_evaluate.area",
     "multiclass_auc": "_evaluate.area",
     "Calibration": "_evaluate.calibration",

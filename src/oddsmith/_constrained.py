@@ -1,0 +1,190 @@
+"""The lasso and ridge with a budget on the norm (Ivanov) or a target deviance (Morozov).
+
+Both are points on the penalised path, along which the norm grows as the deviance falls.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from oddsmith._display import number
+from oddsmith._errors import ConvergenceError
+from oddsmith._families import find_family
+from oddsmith._input import prepare
+from oddsmith._kernels.pool import thread_count
+from oddsmith._model import Model, read_only
+from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
+from oddsmith._penalised.penalty import Penalty, read_count, read_flag, read_number
+from oddsmith._penalised.solver import Solver
+
+_STRIDE = 4.0
+_LEAST_RATIO = 1e-11  # Of lambda to its largest useful value.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConstrainedModel(Model):
+    """A `Model` that knows where it lies on the path.
+
+    Attributes
+    ----------
+    lam : float
+        At which `elastic_net` gives the same fit: 0 if a budget is not used up, and infinite if
+        only the intercept is left of a ridge fit.
+    norm, deviance : float
+        Those of this fit.
+    """
+
+    lam: float = field(kw_only=True)
+    norm: float = field(kw_only=True)
+    deviance: float = field(kw_only=True)
+
+
+class _Route:
+    """Solves any lambda, in any order."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        norm: Any,
+        standardize: Any,
+        family: str,
+        link: str | None,
+        n_threads: int | None,
+        data: dict[str, Any],
+    ) -> None:
+        self.power, distribution = read_count(norm, "norm", 1, 2), find_family(family, link)
+        penalty = Penalty(2.0 - self.power, standardize=read_flag(standardize, "standardize"))
+        problem = prepare(X, y, family=family, every_level=True, **data)
+        self.fitter = Fitter(problem, distribution, penalty, thread_count(n_threads))
+        self.floor, self.top = distribution.floor(problem), self.fitter.lam_max
+        self.last_lam = math.inf
+        self.solved: dict[float, ConstrainedModel] = {}
+        objective, fixed = self.fitter.objective, np.arange(int(problem.recipe.intercept))
+        coef = objective.to_user(fixed, objective.start[None, :, fixed])[0]
+        lam = math.inf if self.power == 2 else self.top
+        self.null = self._model(lam, fixed, coef, self.fitter.solver.null_loss)
+
+    def at(self, lam: float) -> ConstrainedModel:
+        if lam not in self.solved:
+            if lam > self.last_lam:
+                self.fitter.solver = Solver(self.fitter.objective)
+            found = self.fitter.solve(np.array([lam]), SINGLE_TOLERANCE)
+            self.solved[lam] = self._model(lam, found.columns, found.coef[0], found.loss[0])
+            self.last_lam = lam
+        return self.solved[lam]
+
+    def crossing(self, excess: Callable[[ConstrainedModel], float]) -> ConstrainedModel | None:
+        """Find where `excess`, which rises as lambda falls, is 0; None if it stays below."""
+        from scipy.optimize import brentq
+
+        high = self.top
+        while excess(self.at(high)) > 0:
+            high *= _STRIDE**2
+            if high > 1e100 * self.top:
+                return self.null
+        while excess(self.at(high / _STRIDE)) < 0:
+            high /= _STRIDE
+            if high < _LEAST_RATIO * self.top * (1e-3 if self.power == 2 else 1):
+                return None
+        lam = brentq(lambda lam: excess(self.at(lam)), high / _STRIDE, high, (), 1e-300, 1e-12)
+        return self.at(lam)
+
+    def end(self) -> ConstrainedModel:
+        """The unpenalised fit or, where columns outnumber rows, the exact fit of least norm."""
+        design = self.fitter.objective.design
+        if design.n_columns >= design.n_rows and self.fitter.objective.loss.quadratic:
+            return self.solved[min(self.solved)]
+        try:
+            return self.at(0.0)
+        except ConvergenceError:
+            raise ConvergenceError(
+                "the constraint allows a fit so close to separating the data that it cannot be "
+                "found: tighten it"
+            ) from None
+
+    def _model(self, lam: float, columns: Any, values: Any, loss: float) -> ConstrainedModel:
+        objective, recipe = self.fitter.objective, self.fitter.problem.recipe
+        coef = np.zeros((objective.design.n_columns, values.shape[1]))
+        coef[columns] = values
+        scaled = np.abs(coef[int(recipe.intercept) :].T * objective.scale)
+        return ConstrainedModel(
+            read_only(coef if objective.loss.coupled else coef[:, 0].copy()),
+            recipe,
+            self.fitter.family,
+            lam=lam,
+            norm=float((scaled**self.power).sum() ** (1 / self.power)),
+            deviance=2 * max(float(loss) - self.floor, 0),
+        )
+
+
+def ivanov(
+    X: Any,
+    y: Any,
+    *,
+    budget: float,
+    norm: int = 1,
+    standardize: bool = True,
+    family: str = "binomial",
+    link: str | None = None,
+    n_threads: int | None = None,
+    **data: Any,
+) -> ConstrainedModel:
+    """Minimise the deviance, subject to a budget on the norm of the coefficients.
+
+    Parameters
+    ----------
+    X, y : predictors and response, or a formula and its data
+    budget : float
+        The largest norm allowed (not its square). The intercept is free.
+    norm : {1, 2}
+        1 is the lasso and 2 is ridge.
+    standardize : bool
+        Take the norm of the coefficients of columns scaled to variance 1.
+    family, link, n_threads, **data
+        As for `glm`, with `weights`, `offset`, `intercept`, `positive` and `missing` in `data`.
+    """
+    budget = read_number(budget, "budget", 0, math.inf)
+    route = _Route(X, y, norm, standardize, family, link, n_threads, data)
+    if budget == 0:
+        return route.null
+    return route.crossing(lambda model: model.norm - budget) or route.end()
+
+
+def morozov(
+    X: Any,
+    y: Any,
+    *,
+    deviance: float,
+    norm: int = 1,
+    standardize: bool = True,
+    family: str = "binomial",
+    link: str | None = None,
+    n_threads: int | None = None,
+    **data: Any,
+) -> ConstrainedModel:
+    """Minimise the norm of the coefficients, subject to a limit on the deviance.
+
+    For the Gaussian family the deviance is the residual sum of squares, and ``n * sigma**2`` is
+    the usual limit for noise of known size. The other parameters are those of `ivanov`.
+
+    Raises
+    ------
+    ValueError
+        If no fit has so small a deviance.
+    """
+    target = read_number(deviance, "deviance", 0, math.inf)
+    route = _Route(X, y, norm, standardize, family, link, n_threads, data)
+    if route.null.deviance <= target:
+        return route.null
+    model = route.crossing(lambda model: target - model.deviance) or route.end()
+    if model.deviance > target * (1 + 1e-7) + 1e-12 * route.null.deviance:
+        raise ValueError(
+            f"deviance is {number(target)}, but no fit gets below {number(model.deviance)}"
+        )
+    return model

@@ -1,0 +1,128 @@
+"""`kernel_regression` and `cv_kernel_regression`: from a user's arguments to a result."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from oddsmith._held_out import held_out_scores, single_output_family
+from oddsmith._input import Problem, prepare
+from oddsmith._kernel_models.results import CVKernel, KernelModel
+from oddsmith._kernel_models.training import Training, read_settings
+from oddsmith._matrix import Floats, Matrix
+from oddsmith._model import read_only
+from oddsmith._penalised.penalty import read_number, read_numbers
+from oddsmith._resampling import find_metric, make_folds, one_se_choice, per_row_inputs
+
+_TINY = 1e-300
+_SMALL_ROWS = 2000  # Up to here the folds run side by side, each with its own kernel matrix.
+
+
+def kernel_regression(
+    X: Any,
+    y: Any,
+    *,
+    lam: float,
+    kernel: str = "gaussian",
+    gamma: float | None = None,
+    degree: int | None = None,
+    coef0: float | None = None,
+    n_landmarks: int | None = None,
+    standardize: bool = True,
+    seed: int = 0,
+    family: str = "binomial",
+    link: str | None = None,
+    n_threads: int | None = None,
+    **data: Any,
+) -> KernelModel:
+    """Fit kernel logistic regression or, with family="gaussian", kernel ridge regression.
+
+    Minimises ``mean loss + lam * |f|**2 / 2`` over the kernel's functions f. The intercept is free.
+
+    Parameters
+    ----------
+    X, y : predictors and response, or a formula and its data
+    lam : float
+        Above 0. scikit-learn's `alpha` is ``n * lam``, and its `C` is ``1 / (n * lam)``.
+    kernel : {"gaussian", "polynomial"}
+        ``exp(-gamma * |a - b|**2)`` or ``(gamma * a @ b + coef0)**degree``.
+    gamma, degree, coef0 : optional
+        By default 1 over the columns' summed variance, 3 and 1.
+    n_landmarks : int, optional
+        Restrict f to the span of this many rows, drawn using `seed`. By default the fit is exact
+        up to 10,000 rows and has 1,000 landmarks beyond. The number of rows or more is exact.
+    standardize : bool
+        Centre the columns and scale them to variance 1 before the kernel is applied.
+    family : {"binomial", "gaussian", "poisson"}
+    link, n_threads, **data
+        As for `glm`, with `weights`, `offset`, `intercept`, `positive` and `missing` in `data`.
+    """
+    distribution, lam = single_output_family(family, link), read_number(lam, "lam", _TINY, np.inf)
+    problem = prepare(X, y, family=family, every_level=True, **data)
+    settings = read_settings(
+        problem, kernel, degree, coef0, n_landmarks, standardize, seed, n_threads
+    )
+    training = Training(problem, distribution, settings)
+    gamma = training.default_gamma if gamma is None else read_number(gamma, "gamma", _TINY, np.inf)
+    return next(training.fits(gamma, np.array([lam])))
+
+
+def cv_kernel_regression(
+    X: Any,
+    y: Any,
+    *,
+    folds: Any = 10,
+    metric: str = "deviance",
+    seed: int = 0,
+    groups: Any = None,
+    stratify: bool = True,
+    lam: Any = None,
+    kernel: str = "gaussian",
+    gamma: Any = None,
+    degree: int | None = None,
+    coef0: float | None = None,
+    n_landmarks: int | None = None,
+    standardize: bool = True,
+    family: str = "binomial",
+    link: str | None = None,
+    n_threads: int | None = None,
+    **data: Any,
+) -> CVKernel:
+    """Choose `lam`, and `gamma` if it is a list, by cross-validation.
+
+    The default `lam` has 17 values from 1 down to 1e-8; a given grid whose last value scores best
+    gives a warning. `folds`, `metric`, `seed`, `groups` and `stratify` are as for `cv_path`, and
+    the rest as for `kernel_regression`.
+    """
+    distribution = single_output_family(family, link)
+    measure, aligned = find_metric(metric, distribution), per_row_inputs(folds, groups)
+    problem = prepare(X, y, family=family, every_level=True, aligned=aligned, **data)
+    settings = read_settings(
+        problem, kernel, degree, coef0, n_landmarks, standardize, seed, n_threads
+    )
+    splits, whole = (
+        make_folds(problem, folds, seed, stratify),
+        Training(problem, distribution, settings),
+    )
+    lams = np.logspace(0, -8, 17) if lam is None else read_numbers(lam, "lam", _TINY, np.inf)
+    gammas = read_numbers(whole.default_gamma if gamma is None else gamma, "gamma", _TINY, np.inf)
+    lams, gammas = np.unique(lams)[::-1], np.unique(gammas)
+
+    def predict(problem: Problem, held_out: Matrix) -> Floats:
+        training = Training(problem, distribution, settings)
+        models = (model for width in gammas.tolist() for model in training.fits(width, lams))
+        return np.array([model._link(held_out, settings.n_threads) for model in models])
+
+    at_once = settings.n_threads if len(problem.y) <= _SMALL_ROWS else 1
+    scores = held_out_scores(problem, y, distribution, splits, measure, predict, at_once)
+    row = one_se_choice(*scores, measure.sign)[0] // len(lams)
+    mean, se = (read_only(part.reshape(len(gammas), -1)) for part in scores)
+    best, simplest = one_se_choice(mean[row], se[row], measure.sign)
+    if lam is not None and best + 1 == len(lams) > 1:
+        message = f"the best lambda, {lams[best]:.4g}, is the last, so a smaller one may be better"
+        warnings.warn(message, stacklevel=2)
+    simple, sharp = whole.fits(float(gammas[row]), lams[[simplest, best]])
+    grids = read_only(gammas), read_only(lams)
+    return CVKernel(*grids, mean, se, metric, len(splits.test), (sharp, simple))

@@ -1,0 +1,184 @@
+"""A fitted kernel model, and the held-out scores of a grid of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._display import Report, heading, number
+from oddsmith._evaluate.inputs import check_choice
+from oddsmith._families import Family
+from oddsmith._input import Recipe, refuse_non_finite, take_rows, to_dense
+from oddsmith._kernel_models.kernel import Kernel
+from oddsmith._kernels.pool import thread_count
+from oddsmith._matrix import Floats, Matrix
+from oddsmith._model import Frozen, Model, check_prediction_type
+from oddsmith._plot.canvas import axes_or_new
+from oddsmith._resampling import find_metric
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CHUNK_VALUES = 1 << 21
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelModel(Frozen):
+    """`intercept` plus the sum of `coef` times the kernel between a row and each of `centres`.
+
+    Unlike every other result, it holds training predictors: the centres are some or all of them.
+
+    Attributes
+    ----------
+    centres : ndarray
+        After `shift` was subtracted and the result divided by `scale`, as is done to new rows.
+    deviance : float
+        On the training data.
+    exact : bool
+        False for a Nyström approximation.
+    """
+
+    coef: Floats
+    intercept: float
+    centres: Floats
+    shift: Floats
+    scale: Floats
+    lam: float
+    gamma: float
+    degree: int | None
+    coef0: float | None
+    deviance: float
+    exact: bool
+    recipe: Recipe
+    _family: Family
+
+    @property
+    def kernel(self) -> str:
+        return "gaussian" if self.degree is None else "polynomial"
+
+    @property
+    def family(self) -> str:
+        return self._family.name
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The negative and the positive label, for the binomial family."""
+        return self.recipe.outcome.classes
+
+    @property
+    def positive(self) -> Any:
+        return self._outline.positive
+
+    def predict(
+        self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
+    ) -> NDArray[Any]:
+        """Predict for each row of `data`, in order, as `Model.predict` does."""
+        check_prediction_type(type, self.recipe)
+        matrix, offsets = self.recipe.matrix(data, offset)
+        eta = self._link(matrix, thread_count(n_threads)) + (0 if offsets is None else offsets)
+        return self._outline._from_link(eta[None], None, type)
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    @property
+    def _outline(self) -> Model:
+        """A linear model with the same response, which knows its labels and link."""
+        return Model(np.zeros(0), self.recipe, self._family)
+
+    def _link(self, matrix: Matrix, n_threads: int) -> Floats:
+        refuse_non_finite(matrix, self.recipe)
+        kernel = Kernel(self.degree or 0, self.gamma, self.coef0 or 0.0)
+        eta, step = np.empty(matrix.n_rows), max(_CHUNK_VALUES // len(self.scale), 1)
+        for start in range(0, matrix.n_rows, step):
+            part = slice(start, start + step)
+            rows = np.ascontiguousarray(
+                (to_dense(take_rows(matrix, part)) - self.shift) / self.scale
+            )
+            eta[part] = self.intercept + kernel.combine(rows, self.centres, self.coef, n_threads)
+        if not np.isfinite(eta).all():
+            raise ValueError(f"the kernel overflows in row {np.isfinite(eta).argmin()}")
+        return eta
+
+    def _report(self) -> Report:
+        settings = {name: getattr(self, name) for name in ("lam", "gamma", "degree", "coef0")}
+        rows = [[name, number(value)] for name, value in settings.items() if value is not None]
+        rows.append(["Centres" if self.exact else "Landmarks", f"{len(self.centres):,}"])
+        rows.append(["Deviance", number(self.deviance)])
+        above = heading(f"{self.kernel.capitalize()} kernel", self._outline)
+        return Report(above, ["", "Value"], rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CVKernel(Frozen):
+    """Held-out scores over a grid.
+
+    Attributes
+    ----------
+    gamma, lam : ndarray
+        The grids; `lam` falls.
+    mean, se : ndarray
+        The metric and its standard error, with a row for each gamma and a column for each lambda.
+    gamma_min, lam_min : float
+        Where the mean score is best.
+    lam_1se : float
+        The largest lambda that, at `gamma_min`, scores within a standard error of the best.
+    """
+
+    gamma: Floats
+    lam: Floats
+    mean: Floats
+    se: Floats
+    metric: str
+    n_folds: int
+    _models: tuple[KernelModel, KernelModel]
+
+    @property
+    def gamma_min(self) -> float:
+        return self._models[0].gamma
+
+    @property
+    def lam_min(self) -> float:
+        return self._models[0].lam
+
+    @property
+    def lam_1se(self) -> float:
+        return self._models[1].lam
+
+    def model(self, rule: str = "1se") -> KernelModel:
+        """Return the fit to all rows at `lam_1se`, or with rule="min" at `lam_min`."""
+        check_choice(rule, "rule", ("1se", "min"))
+        return self._models[rule == "1se"]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the mean score against lambda for each gamma, and return the Axes."""
+        ax = axes_or_new(ax)
+        for gamma, mean, se in zip(self.gamma, self.mean, self.se, strict=True):
+            ax.errorbar(self.lam, mean, se, fmt="o-", markersize=3, label=f"gamma = {gamma:.3g}")
+        ax.axvline(self.lam_min, color="0.3", linestyle="--", label="min")
+        ax.axvline(self.lam_1se, color="0.3", linestyle=":", label="1se")
+        label = find_metric(self.metric, self._models[0]._family).label
+        ax.set(xscale="log", xlabel="λ", ylabel=label)
+        ax.legend()
+        return ax
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def _report(self) -> Report:
+        rows, row = [], self.gamma.tolist().index(self.gamma_min)
+        for rule, model in zip(("min", "1se"), self._models, strict=True):
+            at = row, self.lam.tolist().index(model.lam)
+            scores = number(self.mean[at]), number(self.se[at], 3)
+            rows.append([rule, number(model.gamma), number(model.lam), *scores])
+        above = heading(f"{model.kernel.capitalize()} kernel, {self.n_folds} folds", model._outline)
+        return Report(above, ["Rule", "gamma", "lam", self.metric, "SE"], rows)

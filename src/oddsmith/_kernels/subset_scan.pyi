@@ -1,0 +1,3 @@
+from oddsmith._matrix import Floats, Indices
+
+def best_subsets(hessian: Floats, pull: Floats, n_fixed: int, depth: int) -> list[Indices]: ...

@@ -1,0 +1,3 @@
+from oddsmith._matrix import Floats
+
+def fit_steps(y: Floats, weights: Floats, lam: float) -> Floats: ...
