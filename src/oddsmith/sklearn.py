@@ -1,0 +1,360 @@
+"""Estimators for scikit-learn's pipelines and searches. Each keeps its result as `model_`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+import oddsmith as om
+from oddsmith._input.tables import as_table
+from oddsmith._input.vectors import check_aligned, weight_vector
+from oddsmith._matrix import Floats
+
+__all__ = ["ElasticNet", "ElasticNetCV", "LogisticRegression", "LogisticRegressionCV"]
+
+_FROM_C = (
+    "use lam = 1 / (C * n), where n is the number of training rows or the sum of their weights, "
+    "with standardize=False; scikit-learn's default penalty is l1_ratio=0"
+)
+_FROM_ALPHA = (
+    "use lam = alpha with standardize=False for scikit-learn's Lasso, ElasticNet (whose default "
+    "is l1_ratio=0.5) or SGDClassifier, and lam = alpha / n with l1_ratio=0 for its Ridge; "
+    "glmnet's alpha is l1_ratio"
+)
+_CONVERSIONS = {
+    "C": _FROM_C,
+    "Cs": _FROM_C,
+    "alpha": _FROM_ALPHA,
+    "alphas": _FROM_ALPHA,
+    "penalty": "use l1_ratio=1 for 'l1', l1_ratio=0 for 'l2', and lam=0 for none",
+    "scoring": "use metric",
+    "n_jobs": "use n_threads",
+    **dict.fromkeys(["solver", "tol", "max_iter"], "leave it out: every fit reaches its optimum"),
+}
+# scikit-learn refuses infinite scores. At these log odds a probability is exactly 0 or 1.
+_CERTAIN = 750.0
+_FOLDS = 5
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    model_: om.Model
+
+    def __new__(cls, *args: Any, **params: Any) -> Self:
+        cls._refuse_foreign(params, TypeError)
+        return object.__new__(cls)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. scikit-learn's own, such as `C`, are refused with a conversion."""
+        self._refuse_foreign(params, ValueError)
+        super().set_params(**params)
+        return self
+
+    @classmethod
+    def _refuse_foreign(cls, params: dict[str, Any], error: type[Exception]) -> None:
+        for name in params:
+            if name in _CONVERSIONS and name not in cls._get_param_names():
+                raise error(f"{cls.__name__} has no parameter {name!r}: {_CONVERSIONS[name]}")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def summary(self) -> Any:
+        """Return the table of an unpenalised fit, with standard errors and tests."""
+        check_is_fitted(self)
+        if not isinstance(self.model_, om.Fit):
+            raise ValueError("only an unpenalised fit (lam=0) has standard errors; see model_")
+        return self.model_.summary()
+
+    def _read(self, X: Any, reset: bool = False) -> Any:
+        """Frames go through as they are, so that they may hold text and categories."""
+        checks = {"accept_sparse": ("csc", "csr"), "ensure_min_samples": 2 if reset else 1}
+        is_frame = as_table(X) is not None
+        return validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
+
+    def _read_training(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Floats | None]:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        check_aligned(X=X, y=y, sample_weight=weights)
+        X, y = self._read(X, reset=True), column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        return X, y, None if weights is None else weight_vector(weights, len(y))
+
+    def _predict(self, X: Any, type: str) -> NDArray[Any]:
+        check_is_fitted(self)
+        return self.model_.predict(self._read(X), type, n_threads=self.n_threads)
+
+    def _keep(self, model: om.Model) -> tuple[Floats, Floats]:
+        """Return the intercepts and the slopes, with a row for each output."""
+        self.model_, rows = model, model._by_output(model.coef).copy()
+        has_intercept = model.recipe.intercept
+        return rows[:, 0] if has_intercept else np.zeros(len(rows)), rows[:, int(has_intercept) :]
+
+    def _shared(self) -> dict[str, Any]:
+        return {"intercept": self.fit_intercept, "n_threads": self.n_threads}
+
+    def _penalty(self) -> dict[str, Any]:
+        names = "lam", "l1_ratio", "penalty_factor", "standardize"
+        return {name: getattr(self, name) for name in names} | self._shared()
+
+    def _fit_at_lam(self, X: Any, y: Any, inference: dict[str, Any], **data: Any) -> om.Model:
+        if np.ndim(self.lam) == 0 and self.lam == 0:
+            return om.glm(X, y, **data, **inference, **self._shared())
+        if inference.get("firth"):
+            raise ValueError("firth=True is a penalty of its own, and needs lam=0")
+        return om.elastic_net(X, y, **data, **self._penalty())
+
+    def _fit_by_cv(self, X: Any, y: Any, n_folds: int, **data: Any) -> om.Model:
+        folds = n_folds if self.cv is None else self.cv
+        search = {"folds": folds, "metric": self.metric, "seed": self.random_state}
+        if self.lam is None:
+            search |= {"n_lam": self.n_lam, "lam_min_ratio": self.lam_min_ratio}
+        curve = om.cv_path(X, y, **data, **search, **self._penalty())
+        model = curve.model(self.rule)
+        self.cv_path_, self.l1_ratio_ = curve, curve.l1_ratio
+        self.lam_ = curve.lam_min if self.rule == "min" else curve.lam_1se
+        return model
+
+
+class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    def _read_classes(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, dict[str, Any]]:
+        X, y, weights = self._read_training(X, y, sample_weight)
+        check_classification_targets(y)
+        classes = np.unique(y if weights is None else y[weights > 0])
+        if self.class_weight is not None:
+            counted = np.ones(len(y)) if weights is None else weights
+            rows = counted > 0
+            factors = compute_class_weight(
+                self.class_weight, classes=classes, y=y[rows], sample_weight=counted[rows]
+            )
+            weights = np.zeros(len(y))
+            weights[rows] = counted[rows] * factors[np.searchsorted(classes, y[rows])]
+            classes = classes[factors > 0]
+        self.classes_ = classes
+        family = "multinomial" if len(classes) > 2 else "binomial"
+        return X, y, {"family": family, "weights": weights}
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the likeliest class."""
+        scores = self.decision_function(X)
+        labels: NDArray[Any] = self.classes_[
+            scores.argmax(axis=1) if scores.ndim == 2 else (scores >= 0).astype(np.intp)
+        ]
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return a column of probabilities for each of `classes_`."""
+        mean = self._predict(X, "response")
+        return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log odds, or a score for each class. Infinite limits become -750 and 750."""
+        check_is_fitted(self)
+        if len(self.classes_) > 2 and getattr(self.model_, "separated", ()):
+            # Infinite odds against the baseline would not rank the other classes.
+            return np.maximum(self.predict_log_proba(X), -_CERTAIN)
+        eta = np.nan_to_num(self._predict(X, "link"), False, posinf=_CERTAIN, neginf=-_CERTAIN)
+        return np.column_stack([np.zeros(len(eta)), eta]) if self.model_._has_baseline else eta
+
+
+class _Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    def predict(self, X: Any) -> Floats:
+        """Return the fitted mean."""
+        return self._predict(X, "response")
+
+
+class LogisticRegression(_Classifier):
+    """Logistic or multinomial regression: `oddsmith.glm`, or `elastic_net` if `lam` is positive.
+
+    Parameters
+    ----------
+    lam, l1_ratio, penalty_factor, standardize
+        As for `oddsmith.elastic_net`. By default there is no penalty.
+    class_weight : "balanced" or dict, optional
+        Multiplies the sample weights.
+    firth, cov, weight_kind
+        As for `oddsmith.glm`, when `lam` is 0. By default weights are counts, unless there are
+        class weights, which count nothing and so get sandwich errors.
+    fit_intercept : bool
+    n_threads : int, optional
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        `coef_` has one row, or one for each class; unpenalised, the first class's is zero.
+    model_ : Fit or Model
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: float = 0.0,
+        l1_ratio: float = 1.0,
+        penalty_factor: Any = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        firth: bool = False,
+        cov: str | None = "model",
+        weight_kind: str | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        _store(**locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit an array, a sparse array or a frame."""
+        X, y, data = self._read_classes(X, y, sample_weight)
+        kind = self.weight_kind or ("frequency" if self.class_weight is None else "sampling")
+        inference = {"firth": self.firth, "cov": self.cov, "weight_kind": kind}
+        self.intercept_, self.coef_ = self._keep(self._fit_at_lam(X, y, inference, **data))
+        return self
+
+
+class LogisticRegressionCV(_Classifier):
+    """Penalised logistic or multinomial regression, with `lam` chosen by `oddsmith.cv_path`.
+
+    Parameters
+    ----------
+    lam, n_lam, l1_ratio, penalty_factor, standardize, metric
+        As for `oddsmith.cv_path`.
+    lam_min_ratio : float or None
+        None gives `cv_path`'s own grid, which depends on the number of rows and may grow.
+    cv : int, splitter or list of (train, test), optional
+        A number gives shuffled, stratified folds. By default there are 5, or as many as the
+        rarest class has rows.
+    rule : {"min", "1se"}
+    random_state : int
+        Decides the shuffle.
+    fit_intercept, class_weight, n_threads
+        As for `LogisticRegression`.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, model_, lam_, l1_ratio_
+    cv_path_ : CVPath
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: Any = None,
+        n_lam: int = 100,
+        lam_min_ratio: float | None = 1e-4,
+        l1_ratio: Any = 1.0,
+        penalty_factor: Any = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        cv: Any = None,
+        metric: str = "deviance",
+        rule: str = "min",
+        random_state: int = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        _store(**locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit an array, a sparse array or a frame. A group's rows are held out together."""
+        X, y, data = self._read_classes(X, y, sample_weight)
+        counted = y if data["weights"] is None else y[data["weights"] > 0]
+        rarest = np.unique(counted, return_counts=True)[1].min(initial=_FOLDS)
+        model = self._fit_by_cv(X, y, max(int(rarest), 2), groups=groups, **data)
+        self.intercept_, self.coef_ = self._keep(model)
+        return self
+
+
+class ElasticNet(_Regressor):
+    """Gaussian `oddsmith.elastic_net`, or least squares by `glm` if `lam` is 0.
+
+    Parameters
+    ----------
+    lam, l1_ratio, penalty_factor, standardize
+        As for `oddsmith.elastic_net`.
+    fit_intercept : bool
+    n_threads : int, optional
+
+    Attributes
+    ----------
+    coef_, intercept_
+    model_ : Model or Fit
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: float = 0.01,
+        l1_ratio: float = 1.0,
+        penalty_factor: Any = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        n_threads: int | None = None,
+    ) -> None:
+        _store(**locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit an array, a sparse array or a frame."""
+        X, y, weights = self._read_training(X, y, sample_weight)
+        model = self._fit_at_lam(X, y, {}, family="gaussian", weights=weights)
+        (self.intercept_,), (self.coef_,) = self._keep(model)
+        return self
+
+
+class ElasticNetCV(_Regressor):
+    """The Gaussian elastic net, with `lam` chosen by `oddsmith.cv_path`.
+
+    Parameters
+    ----------
+    lam, n_lam, lam_min_ratio, l1_ratio, penalty_factor, standardize, fit_intercept
+    cv, metric, rule, random_state, n_threads
+        As for `LogisticRegressionCV`.
+
+    Attributes
+    ----------
+    coef_, intercept_, model_, lam_, l1_ratio_
+    cv_path_ : CVPath
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: Any = None,
+        n_lam: int = 100,
+        lam_min_ratio: float | None = 1e-4,
+        l1_ratio: Any = 1.0,
+        penalty_factor: Any = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        cv: Any = None,
+        metric: str = "mse",
+        rule: str = "min",
+        random_state: int = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        _store(**locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit an array, a sparse array or a frame. A group's rows are held out together."""
+        X, y, weights = self._read_training(X, y, sample_weight)
+        model = self._fit_by_cv(X, y, _FOLDS, family="gaussian", weights=weights, groups=groups)
+        (self.intercept_,), (self.coef_,) = self._keep(model)
+        return self
+
+
+def _store(self: _Estimator, **params: Any) -> None:
+    """scikit-learn wants each argument kept, untouched, under its own name."""
+    vars(self).update(params)
