@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cases import logit_case
 
 import oddsmith as om
-from cases import logit_case
 from oddsmith._cpu import instruction_sets
 
 FIT = """
 import sys, numpy as np, oddsmith as om
 data = np.load(sys.argv[1])
 fit = om.glm(data["X"], data["y"])
-files = [getattr(m, "__file__", "") or "" for name, m in sys.modules.items() if "._kernels." in name]
+files = [str(vars(m).get("__file__")) for name, m in sys.modules.items() if "._kernels." in name]
 folders = {file.split("/")[-2] for file in files if file.endswith(".so")}
 print(om.instruction_set, ",".join(folders), *fit.coef)
 """

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cases import logit_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oddsmith as om
-from cases import logit_case
 from oddsmith._saving.document import checksum
 from oddsmith._saving.schema import KINDS
 
