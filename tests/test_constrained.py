@@ -80,6 +80,12 @@ def test_a_budget_tames_separated_data():
         om.ivanov(x, y, budget=1e6)
 
 
+def test_a_saved_fit_predicts_the_same(tmp_path):
+    model = om.ivanov(X, Y, budget=1, family="gaussian")
+    model.save(tmp_path / "model.json")
+    np.testing.assert_array_equal(om.load(tmp_path / "model.json").predict(X), model.predict(X))
+
+
 def test_multinomial():
     model = om.ivanov(X, np.digitize(Y, [2, 5]), budget=1.5, family="multinomial")
     assert np.abs(model.coef[1:].T * X.std(axis=0)).sum() == pytest.approx(1.5)
