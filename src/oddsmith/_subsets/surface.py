@@ -16,7 +16,7 @@ from oddsmith._kernels.swap_search import explore, hessian_rows, solve_support
 from oddsmith._matrix import Floats, Indices
 from oddsmith._penalised.objective import Objective
 
-_BATCH = 12  # This many rows of the Gram matrix cost little more than one.
+_BATCH = 24  # Rows of the Gram matrix that are fetched in one pass over the data.
 _CACHE_VALUES = 1 << 24
 _SHORTLIST = 24
 _SCAN_SUBSETS = 25_000
@@ -80,7 +80,8 @@ class Surface:
         self.usable = np.flatnonzero(objective.usable)
         self.weights = objective.loss.row_weights
         self.rows: dict[int, Floats] = {}
-        self.entry = np.full(1, math.inf)  # From the last exploration of all columns.
+        self.last: tuple[Support, Moves] | None = None
+        self.entry = self.swap = np.full(1, math.inf)  # From the last exploration of all columns.
         self.diagonal = objective.usable * self._squares(self.weights, None)
         fixed = self.everything[: self.n_fixed]
         self.null = self.polish(Support(fixed, objective.start[0, fixed], math.inf))
@@ -147,7 +148,7 @@ class Surface:
             self._rows(support.columns), support.columns, ridge, self.diagonal, pull, coef,
             at_zero, self.n_fixed, 1.0, self.design.n_threads,
         )  # fmt: skip
-        self.entry = found[0]
+        self.entry, self.swap = found[:2]
         return Moves(self.everything, *found)
 
     def _squares(self, weights: Floats | None, columns: Indices | None) -> Floats:
@@ -164,7 +165,8 @@ class Surface:
             if len(self.everything) <= 4 * _BATCH or len(lacking) == len(self.everything):
                 rows.update(enumerate(weighted_gram(self.design, self.weights)))
             else:
-                likely = [j for j in smallest(self.entry, 4 * _BATCH) if j not in rows]
+                leading = smallest(self.swap, 3) + smallest(self.entry, 4 * _BATCH)
+                likely = [j for j in leading if j not in rows]
                 fetched = np.array(sorted({*lacking, *likely[: _BATCH - 1]}), np.intp)
                 values = hessian_rows(self.design, self.weights, fetched)
                 rows.update(zip(fetched.tolist(), values, strict=True))
@@ -184,6 +186,11 @@ class CurvedSurface(Surface):
         return self.polish(Support(columns, start, math.inf), to_beat)
 
     def moves(self, support: Support) -> Moves:
+        if self.last is None or self.last[0] is not support:
+            self.last = support, self._moves(support)
+        return self.last[1]
+
+    def _moves(self, support: Support) -> Moves:
         members, coef = support.columns, support.coef
         slopes, self.curvature = self._derivatives(support)
         self.gradient = correlate(self.design, slopes[None])[0]
