@@ -131,7 +131,8 @@ cdef class Factor:
     def __init__(self, cnp.ndarray matrix not None, cnp.ndarray diagonal not None, int n_threads):
         cdef Py_ssize_t i, j, size = len(diagonal)
         cdef bint packed = cnp.PyArray_NDIM(matrix) == 1
-        cdef const double* source = doubles(matrix, size * (size + 1) // 2 if packed else size * size)
+        cdef Py_ssize_t count = size * (size + 1) // 2 if packed else size * size
+        cdef const double* source = doubles(matrix, count)
         cdef const double* extra = doubles(diagonal, size)
         cdef const double* row
         cdef double* target
