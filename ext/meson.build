@@ -28,6 +28,7 @@ kernels = [
   'subset_scan',
   'support_fit',
   'swap_search',
+  'summed',
   'sweep',
   'variates',
   'trend_barrier',

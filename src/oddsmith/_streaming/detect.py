@@ -1,0 +1,45 @@
+"""Tell data that must be read in batches from data in memory, without importing any library."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from oddsmith._input.vectors import is_kernel_ready
+
+_SMALL_COPY = 2**26  # Bytes.
+
+
+def kind_of(data: Any) -> str | None:
+    """Name a kind of source, or return None for anything else."""
+    kind = type(data)
+    if kind.__module__.partition(".")[0] in ("dask", "dask_expr"):
+        return "dask" if hasattr(data, "to_delayed") else None
+    if kind.__module__.startswith("pyarrow"):
+        if hasattr(kind, "scanner") or hasattr(kind, "iter_batches"):
+            return "arrow"
+        return "iterator" if hasattr(kind, "read_next_batch") else None
+    if isinstance(data, Iterator):
+        return "iterator"
+    return "function" if callable(data) else None
+
+
+def is_streamed(first: Any, second: Any, missing: str, has_choice: bool = True) -> bool:
+    """Whether (X, y) or (formula, data) is to be read in batches.
+
+    A mapped array can be read in place, and is unless that would mean a large copy. `has_choice`
+    is false if the options need the data in memory.
+    """
+    data = second if isinstance(first, str) else first
+    if not isinstance(data, np.memmap):
+        return kind_of(data) is not None
+    n_columns = len(data.dtype.names or ()) or (data.shape[1] if data.ndim == 2 else 1)
+    if not has_choice or data.ndim not in (1, 2) or n_columns > min(len(data), 2000):
+        return False
+    if is_kernel_ready(data) and missing == "raise":
+        # The solvers keep a few values for each row, and a path may cache half of the columns.
+        return bool(2 * data.nbytes > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return 8 * len(data) * n_columns > _SMALL_COPY
