@@ -20,11 +20,12 @@ from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import read_only
+from oddsmith._streaming.detect import is_streamed
 
 
 def glm(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     family: str = "binomial",
     link: str | None = None,
@@ -44,7 +45,8 @@ def glm(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
-        X is an array, a SciPy sparse array or a frame.
+        X is an array, a SciPy sparse array or a frame. For data beyond memory, X or the data may
+        be a Dask collection, an Arrow data set, or a function that yields frames or (X, y) pairs.
     family : {"binomial", "gaussian", "multinomial", "poisson"}
     link : {"logit", "probit"}, optional
         For the binomial family. The others use their canonical links.
@@ -73,6 +75,14 @@ def glm(
         _check_covariance(cov, cluster, weight_kind)
     if firth and family == "gaussian":
         raise ValueError("firth=True does not apply to family='gaussian', which has no such bias")
+    if type(X) is not np.ndarray and is_streamed(X, y, missing, not firth and cluster is None):
+        from oddsmith._streaming.glm import streamed_glm
+
+        fit = streamed_glm(
+            X, y, distribution, firth, cov, cluster, weight_kind, n_threads, weights=weights,
+            offset=offset, intercept=intercept, positive=positive, missing=missing,
+        )  # fmt: skip
+        return _with_warning(fit)
     problem = prepare(
         X,
         y,
@@ -101,12 +111,16 @@ def glm(
             sandwich = Sandwich.of(problem, cov, weight_kind)
     threads = thread_count(n_threads)
     fit = fit_problem(problem, distribution, firth, cov is not None, threads, sandwich, origin)
+    return fit if fit._direction is None else _with_warning(fit)
+
+
+def _with_warning(fit: Fit) -> Fit:
     if fit._direction is not None:
         warnings.warn(
             f"the data are separated: {listed(fit.separated)} have no finite estimate, and are "
             "reported as infinite; firth=True gives finite estimates",
             SeparationWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
     return fit
 

@@ -12,16 +12,17 @@ from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
 from oddsmith._penalised.fitter import PATH_TOLERANCE, SINGLE_TOLERANCE, Fitter
-from oddsmith._penalised.grid import read_grid
+from oddsmith._penalised.grid import Grid, read_grid
 from oddsmith._penalised.path import Path, assemble, model_of
 from oddsmith._penalised.penalty import read_number, read_penalty, read_relax
 from oddsmith._penalised.relax import relaxed
 from oddsmith._penalised.solutions import Solutions
+from oddsmith._streaming.detect import is_streamed
 
 
 def elastic_net(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     lam: float,
     l1_ratio: float = 1.0,
@@ -70,6 +71,14 @@ def elastic_net(
     """
     distribution, lams = find_family(family, link), np.array([read_number(lam, "lam", 0, np.inf)])
     relax, threads = read_relax(relax), thread_count(n_threads)
+    if type(X) is not np.ndarray and is_streamed(X, y, missing, not relax):
+        from oddsmith._streaming.path import streamed_path
+
+        return streamed_path(
+            X, y, distribution, Grid(lams, 1, None, None), relax,
+            (l1_ratio, penalty_factor, lower, upper, standardize), n_threads, weights=weights,
+            offset=offset, intercept=intercept, positive=positive, missing=missing,
+        ).at(lam)  # fmt: skip
     problem = prepare(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
         positive=positive, missing=missing, every_level=True,
@@ -83,7 +92,7 @@ def elastic_net(
 
 def path(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     lam: Any = None,
     n_lam: int = 100,
@@ -132,6 +141,16 @@ def path(
         read_grid(lam, n_lam, lam_min_ratio, max_nonzero),
     )
     relax, threads = read_relax(relax), thread_count(n_threads)
+    if type(X) is not np.ndarray and is_streamed(X, y, missing, not relax):
+        from oddsmith._streaming.path import streamed_path
+
+        found_path = streamed_path(
+            X, y, distribution, grid, relax, (l1_ratio, penalty_factor, lower, upper, standardize),
+            n_threads, weights=weights, offset=offset, intercept=intercept, positive=positive,
+            missing=missing,
+        )  # fmt: skip
+        require_start(found_path.lam, grid.max_nonzero)
+        return found_path
     problem = prepare(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
         positive=positive, missing=missing, every_level=True,
