@@ -46,4 +46,10 @@ static inline vec float_totals(const floats *v) {
     half_floats sums = TOTALS(half_floats, folded);
     return (vec)EACH_LANE(sums, 1);
 }
+
+/* GCC 12 crashes on some masks from `<` when the target cannot compare 64-bit integers. */
+#if defined(__SSE2__) && !defined(__SSE4_2__)
+#undef less
+#define less(a, b) ((bits)__builtin_ia32_cmpltpd(a, b))
+#endif
 #endif
