@@ -68,6 +68,15 @@ if TYPE_CHECKING:
     from oddsmith._trend.api import hp_filter as hp_filter
     from oddsmith._trend.api import trend_filter as trend_filter
     from oddsmith._trend.trend import Trend as Trend
+    from oddsmith._selection.bootstrap import Bootstrap as Bootstrap
+    from oddsmith._selection.bootstrap import bootstrap as bootstrap
+    from oddsmith._selection.compare import compare as compare
+    from oddsmith._selection.decompose import bias_variance as bias_variance
+    from oddsmith._selection.search import Selection as Selection
+    from oddsmith._selection.search import all_subsets as all_subsets
+    from oddsmith._selection.search import stepwise as stepwise
+    from oddsmith._selection.validate import Validation as Validation
+    from oddsmith._selection.validate import cross_validate as cross_validate
     from oddsmith._what_if import WhatIf as WhatIf
 
 __version__ = "0.1.0"
@@ -131,6 +140,15 @@ _HOMES: dict[str, str] = {
     "Scan": "_glm.scan",
     "Model": "_model",
     "WhatIf": "_what_if",
+    "compare": "_selection.compare",
+    "all_subsets": "_selection.search",
+    "stepwise": "_selection.search",
+    "Selection": "_selection.search",
+    "cross_validate": "_selection.validate",
+    "Validation": "_selection.validate",
+    "bootstrap": "_selection.bootstrap",
+    "Bootstrap": "_selection.bootstrap",
+    "bias_variance": "_selection.decompose",
     "load": "_saving.api",
     "elastic_net": "_penalised.api",
     "path": "_penalised.api",

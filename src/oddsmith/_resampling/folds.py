@@ -60,9 +60,9 @@ def make_folds(problem: Problem, folds: Any, seed: Any = 0, stratify: bool = Tru
         raise TypeError(f"stratify must be True or False, not {stratify!r}")
     groups, n_rows = problem.aligned.get("groups"), len(problem.y)
     if "folds" in problem.aligned:
-        result = _partition(_numbered(problem.aligned["folds"]))
+        result = _partition(numbered(problem.aligned["folds"]))
     elif isinstance(folds, str):
-        result = _partition(np.arange(n_rows) if groups is None else _numbered(groups))
+        result = _partition(np.arange(n_rows) if groups is None else numbered(groups))
     elif hasattr(folds, "split"):
         labels = problem.y if problem.classes is None else np.rint(problem.y).astype(np.intp)
         result = _from_pairs(folds.split(np.zeros((n_rows, 1)), labels, groups), n_rows, None)
@@ -75,7 +75,7 @@ def make_folds(problem: Problem, folds: Any, seed: Any = 0, stratify: bool = Tru
             "folds must be a whole number, 'loo', each row's fold, a scikit-learn splitter or "
             f"a list of (train, test) pairs, not {folds!r}"
         )
-    _check(result, problem)
+    check_folds(result, problem)
     return result
 
 
@@ -101,7 +101,7 @@ def _is_not_ids(folds: Any) -> bool:
     return not hasattr(folds, "__len__") or getattr(folds, "ndim", 1) == 0
 
 
-def _numbered(labels: NDArray[Any]) -> Indices:
+def numbered(labels: NDArray[Any]) -> Indices:
     """Number labels in order of first appearance, so that their spelling does not matter."""
     if labels.dtype == object:
         numbers: dict[Any, int] = {}
@@ -168,7 +168,7 @@ def _deal(
     """Shuffle the rows or groups, sort them by class and size, and deal them out like cards."""
     weights, n_rows = total_weights(problem), len(problem.y)
     live = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    units = np.arange(len(live)) if groups is None else _numbered(groups[live])
+    units = np.arange(len(live)) if groups is None else numbered(groups[live])
     n_units, noun = int(units.max()) + 1, "rows" if groups is None else "groups"
     if not 2 <= n_folds <= n_units:
         raise ValueError(
@@ -196,14 +196,14 @@ def _deal(
     # Rows with no weight change nothing, not even the others' folds, but are still predicted.
     ids = np.arange(n_rows) % n_folds
     if groups is not None and len(live) < n_rows:
-        codes = _numbered(groups)
+        codes = numbered(groups)
         ids[codes[live]] = dealt[units]
         return ids[codes]
     ids[live] = dealt[units]
     return ids
 
 
-def _check(folds: Folds, problem: Problem) -> None:
+def check_folds(folds: Folds, problem: Problem) -> None:
     if (count := np.count_nonzero(folds.sums(total_weights(problem)))) < 2:
         raise ValueError(f"folds must hold out at least 2 sets of rows with weight, not {count}")
     ids = folds.ids()

@@ -1,0 +1,1 @@
+"""Choosing among models: information criteria, searches over terms, and resampling."""

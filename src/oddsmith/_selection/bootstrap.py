@@ -1,0 +1,157 @@
+"""`bootstrap`: intervals for coefficients, by refitting to resampled rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith._display import Report, Reported
+from oddsmith._evaluate.inputs import check_choice
+from oddsmith._families import find_family
+from oddsmith._glm.api import _with_warning, fit_problem, glm
+from oddsmith._glm.table import Table, critical_value
+from oddsmith._input import prepare
+from oddsmith._kernels.pool import parallel_map, thread_count
+from oddsmith._matrix import Floats
+from oddsmith._model import Frozen, Model, read_only
+from oddsmith._selection.learners import is_estimator, read_count, train, without_columns
+from oddsmith._selection.splits import units_of
+
+_BATCH = 8  # Replicates that share a random stream.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Frozen, Reported):
+    """Coefficients refitted to resampled data.
+
+    Attributes
+    ----------
+    names : tuple of str
+    coef : ndarray
+        Fitted to all of the rows.
+    draws : ndarray
+        `coef` for each replicate: infinite where it is separated, NaN where it is aliased.
+    """
+
+    names: tuple[str, ...]
+    coef: Floats
+    draws: Floats
+    _classes: tuple[Any, ...] | None
+
+    @property
+    def se(self) -> Floats:
+        """The draws' standard deviation, which is infinite if any of them is."""
+        se = np.ma.masked_invalid(self.draws).std(axis=0, ddof=1).filled(np.nan)
+        return np.where(np.isinf(self.draws).any(axis=0), np.inf, se)
+
+    def table(self, level: float = 0.95) -> Table:
+        """Tabulate the estimates with percentile intervals, `low` to `high`."""
+        critical_value(level, None)
+        ordered, count = np.sort(self.draws, axis=0), (~np.isnan(self.draws)).sum(axis=0)
+        # Order statistics, since nothing can be interpolated towards an infinite draw.
+        tail = np.maximum(np.floor((count + 1) * (1 - level) / 2 + 1e-9).astype(np.intp), 1)
+        low, high = np.take_along_axis(ordered, np.array([tail - 1, count - tail]), axis=0)
+        faults = {
+            "separated, and count as infinite": np.isinf(self.draws),
+            "unable to estimate a coefficient, and are left out of its row": np.isnan(self.draws)
+            & ~np.isnan(self.coef),
+        }
+        notes = tuple(
+            f"{marks.reshape(len(marks), -1).any(axis=1).sum():,} replicates are {what}."
+            for what, marks in faults.items()
+            if marks.any()
+        )
+        title = f"{100 * level:g}% percentile intervals from {len(self.draws):,} replicates"
+        columns = {"estimate": self.coef, "se": self.se, "low": low, "high": high}
+        return Table(title, self.names, columns, notes, self._classes)
+
+    def _report(self) -> Report:
+        return self.table()._report()
+
+
+def bootstrap(
+    X: Any,
+    y: Any,
+    *,
+    model: Any = glm,
+    replicates: int = 1000,
+    seed: int = 0,
+    groups: Any = None,
+    weight_kind: str = "frequency",
+    n_threads: int | None = None,
+    **options: Any,
+) -> Bootstrap:
+    """Refit a model to rows drawn with replacement, in parallel.
+
+    Parameters
+    ----------
+    X, y : predictors and response, or a formula and its data
+    model : function
+        One that takes `weights` and returns a `Model`, such as `glm` or `elastic_net`.
+    replicates, seed : int
+    groups : array or column name, optional
+        Draw whole groups, for rows that are correlated within them.
+    weight_kind : {"frequency", "sampling"}
+        The copies that a frequency weight counts are drawn singly. A row with a sampling weight is
+        drawn whole.
+    n_threads : int, optional
+    **options
+        Passed to `model`: `family`, `weights`, `lam` and so on.
+    """
+    replicates, seed = read_count(replicates, "replicates", 2), read_count(seed, "seed", 0)
+    check_choice(weight_kind, "weight_kind", ("frequency", "sampling"))
+    if is_estimator(model):
+        raise TypeError("model must be a function that returns a Model, such as om.elastic_net")
+    threads, options = thread_count(n_threads), getattr(model, "keywords", {}) | options
+    shared = {"family", "weights", "offset", "intercept", "positive", "missing"}
+    reading = {"family": "binomial"} | {key: options[key] for key in options.keys() & shared}
+    problem = prepare(X, y, aligned={"groups": groups}, **reading)  # type: ignore[arg-type]
+    family, firth = find_family(reading["family"], options.get("link")), options.get("firth", False)
+    is_direct = model is glm and options.keys() <= {*shared, "link", "firth"}
+    is_direct &= not (firth and family.name == "gaussian")
+    live, units = units_of(problem)
+    n_units, given = int(units.max()) + 1, problem.weights
+    has_copies = given is not None and groups is None and weight_kind == "frequency"
+    if given is not None and has_copies and (given % 1).any():
+        raise ValueError(
+            f"weights count rows, but one is {given[(given % 1).argmax()]:g}; to draw each row "
+            "whole, pass weight_kind='sampling'"
+        )
+    if not is_direct:
+        X, y = without_columns(X, y, problem, options.get("weights"), groups)
+
+    def refit(weights: Floats | None) -> Any:
+        if is_direct:
+            return fit_problem(problem._replace(weights=weights), family, firth, False, 1)
+        if weights is None:
+            return train(model, X, y, options, {})
+        if options.get("weights") is not None and given is None:
+            weights = weights * problem.trials  # type: ignore[operator]
+        padded = np.full(len(weights) + problem.n_dropped, np.nan)
+        padded[slice(None) if problem.rows is None else problem.rows] = weights
+        return train(model, X, y, options | {"weights": padded}, {})
+
+    def resample(rng: np.random.Generator) -> Floats:
+        if given is not None and has_copies:
+            return rng.multinomial(int(given.sum()), given / given.sum()).astype(np.float64)
+        counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
+        if given is None and groups is None:
+            return counts.astype(np.float64)
+        weights = np.zeros(len(problem.y))
+        weights[live] = counts[units]
+        return weights if given is None else weights * given
+
+    def batch(start: int) -> list[Floats]:
+        rng = np.random.default_rng([seed, start])
+        return [refit(resample(rng)).coef for _ in range(min(_BATCH, replicates - start))]
+
+    whole = refit(given)
+    if not isinstance(whole, Model):
+        raise TypeError(f"model must return a Model, not a {type(whole).__name__}")
+    if is_direct:
+        _with_warning(whole)  # type: ignore[arg-type]
+    draws = np.concatenate(parallel_map(batch, range(0, replicates, _BATCH), threads))
+    classes = (whole.classes or ())[-whole.coef.shape[1] :] if whole.coef.ndim == 2 else None
+    return Bootstrap(whole.names, whole.coef, read_only(draws), classes)

@@ -1,0 +1,122 @@
+"""The models that a search may visit. A set of terms is an integer with a bit for each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith._input import Problem, take_columns
+from oddsmith._input.factors import listed
+from oddsmith._input.layout import Layout, Part, Term
+from oddsmith._input.syntax import label, names_in, spell, walk
+
+
+class Scope:
+    """`needs[t]` holds the terms, all earlier, without which term t may not appear."""
+
+    def __init__(self, problem: Problem, keep: str | Sequence[str]) -> None:
+        self.problem, self.recipe = problem, problem.recipe
+        self.labels, self.spans = tuple(self.recipe.terms), tuple(self.recipe.terms.values())
+        self.widths = [len(span) for span in self.spans]
+        self.everything = (1 << len(self.labels)) - 1
+        self.needs = _needs(self.recipe.layout, self.recipe.intercept)
+        self.kept = self.read(keep, "keep")
+
+    def read(self, names: str | Sequence[str], argument: str) -> int:
+        """Return the named terms and all that they need."""
+        terms = 0
+        for name in [names] if isinstance(names, str) else names:
+            if name not in self.labels:
+                raise ValueError(f"{argument} has {name!r}; the terms are {listed(self.labels)}")
+            terms |= 1 << self.labels.index(name)
+        for term in reversed(range(len(self.labels))):
+            terms |= self.needs[term] * (terms >> term & 1)
+        return terms
+
+    def members(self, terms: int) -> list[int]:
+        return [term for term in range(len(self.labels)) if terms >> term & 1]
+
+    def names(self, terms: int) -> tuple[str, ...]:
+        return tuple(self.labels[term] for term in self.members(terms))
+
+    def columns(self, terms: int) -> NDArray[np.bool_]:
+        packed = np.frombuffer(terms.to_bytes(len(self.labels) // 8 + 1, "little"), np.uint8)
+        bits = np.unpackbits(packed, count=len(self.labels), bitorder="little")
+        return bits.view(np.bool_).repeat(self.widths)
+
+    def droppable(self, terms: int) -> list[int]:
+        needed = self.kept
+        for term in self.members(terms):
+            needed |= self.needs[term]
+        return self.members(terms & ~needed)
+
+    def addable(self, terms: int) -> list[int]:
+        return [t for t in self.members(self.everything & ~terms) if not self.needs[t] & ~terms]
+
+    def all_models(self) -> list[int]:
+        models = [self.kept]
+        for term in self.members(self.everything & ~self.kept):
+            models += [terms | 1 << term for terms in models if not self.needs[term] & ~terms]
+        return models
+
+    def right_side(self, terms: int) -> str:
+        return " + ".join(self.names(terms)) or str(int(self.recipe.intercept))
+
+    def narrowed(self, terms: int) -> Problem:
+        """The same rows, with a recipe that asks for these terms' variables alone."""
+        recipe, layout = self.recipe, self.recipe.layout
+        chosen = [layout.terms[term] for term in self.members(terms)]
+        used = sorted({part.feature for term in chosen for part in term.parts})
+        features = tuple(layout.features[old] for old in used)
+        nodes = [*(feature.node for feature in features), *layout.offsets]
+        response = [] if recipe.outcome.node is None else [recipe.outcome.node]
+        spelled = {spell(inner) for node in nodes + response for inner in walk(node)}
+        source = Layout(
+            {name: layout.variables[name] for name in names_in(*nodes)},
+            features,
+            tuple(
+                Term(name, tuple(Part(used.index(old), skip) for old, skip in parts))
+                for name, parts in chosen
+            ),
+            layout.offsets,
+            {key: value for key, value in layout.constants.items() if key in spelled},
+        )
+        formula = None
+        if recipe.formula:
+            pieces = [
+                ":".join(spell(features[p.feature].node) for p in t.parts) for t in source.terms
+            ]
+            right = " + ".join([*pieces, *map(label, layout.offsets)]) or "1"
+            formula = f"{spell(response[0])} ~ {right}{'' if recipe.intercept else ' - 1'}"
+        return self.problem._replace(
+            matrix=take_columns(self.problem.matrix, self.columns(terms)),
+            recipe=replace(recipe, source=source, formula=formula),
+        )
+
+
+def _needs(layout: Layout, intercept: bool) -> list[int]:
+    """A term needs those marginal to it, and any that stands in for a level that it leaves out."""
+    numbers: dict[frozenset[int], int] = {}
+    needs = []
+    for number, term in enumerate(layout.terms):
+        own = frozenset(part.feature for part in term.parts)
+        if 2 ** len(own) < len(numbers):
+            margins = [frozenset(c) for k in range(1, len(own)) for c in combinations(own, k)]
+        else:
+            margins = [other for other in numbers if other < own]
+        needed = {numbers[margin] for margin in margins if margin in numbers}
+        for rest in (own - {part.feature} for part in term.parts if part.skip):
+            if rest not in numbers and (rest or not intercept):
+                holders = [
+                    at
+                    for other, at in numbers.items()
+                    if rest < other and (rest or any(layout.features[f].levels for f in other))
+                ]
+                needed.update(holders[:1])
+        needs.append(sum(1 << at for at in needed))
+        numbers[own] = number
+    return needs
