@@ -19,7 +19,7 @@ def kind_of(data: Any) -> str | None:
     if kind.__module__.partition(".")[0] in ("dask", "dask_expr"):
         return "dask" if hasattr(data, "to_delayed") else None
     if kind.__module__.startswith("pyarrow"):
-        if hasattr(kind, "scanner") or hasattr(kind, "iter_batches"):
+        if hasattr(kind, "get_fragments") or hasattr(kind, "iter_batches"):
             return "arrow"
         return "iterator" if hasattr(kind, "read_next_batch") else None
     if isinstance(data, Iterator):

@@ -156,13 +156,23 @@ def _yielded(function: Callable[[], Any], has_formula: bool) -> Iterator[Batch]:
         del item
 
 
+def _by_row_group(data: Any, options: dict[str, Any]) -> Iterator[Any]:
+    """A scan of the whole data set would read ahead without limit while the fit is busy."""
+    # A filtered data set shows neither its filter nor its fragments in public.
+    condition = data._scan_options.get("filter")
+    for fragment in data._get_fragments(condition):
+        is_parquet = hasattr(fragment, "split_by_row_group")
+        for group in fragment.split_by_row_group() if is_parquet else [fragment]:
+            yield from group.to_batches(data.schema, filter=condition, **options)
+
+
 def _scanned(data: Any, columns: list[str], use_threads: bool) -> Iterator[Batch]:
-    options = {"columns": columns, "use_threads": use_threads}
+    options: dict[str, Any] = {"columns": columns, "use_threads": use_threads}
     options["batch_size"] = min(max(BATCH_VALUES // len(columns), 4096), 2**18)
     if hasattr(data, "iter_batches"):
         batches = data.iter_batches(**options)
     else:
-        batches = data.to_batches(batch_readahead=0, fragment_readahead=0, **options)
+        batches = _by_row_group(data, options)
     start = 0
     for number, batch in enumerate(batches):
         yield Batch(batch, None, {}, number, start, number + 1)
