@@ -119,12 +119,19 @@ def rustystats_folds(data: Data, tol: float) -> Entry:
 
 
 def sklearn_folds(solver: str, data: Data, tol: float) -> Entry:
+    from joblib import parallel_config
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import PredefinedSplit, cross_val_score
 
     X, model = by_rows(data.X), LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=9999)
     options = {"cv": PredefinedSplit(data.folds), "scoring": "neg_log_loss", "n_jobs": -1}
-    return lambda: cross_val_score(model, X, data.y, **options), lambda scores: -2 * scores
+
+    def call() -> Any:
+        # Threads, since joblib's worker processes would outlive the call.
+        with parallel_config(backend="threading"):
+            return cross_val_score(model, X, data.y, **options)
+
+    return call, lambda scores: -2 * scores
 
 
 def bootstrap(data: Data, tol: float) -> Entry:
