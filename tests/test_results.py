@@ -33,6 +33,9 @@ MODELS = {
     "elastic_net": lambda d: om.elastic_net(FORMULA, d, lam=0.01),
     "path": lambda d: om.path(FORMULA, d, n_lam=5),
     "cv_path": lambda d: om.cv_path(FORMULA, d, n_lam=5, folds=3),
+    "ivanov": lambda d: om.ivanov(LINEAR, d, budget=0.05, **GAUSSIAN),
+    "subset_path": lambda d: om.subset_path(LINEAR, d, **GAUSSIAN),
+    "cv_subset_path": lambda d: om.cv_subset_path(LINEAR, d, folds=3, **GAUSSIAN),
     "bayes": lambda d: om.bayes(FORMULA, d, prior="normal", draws=20, chains=2),
     "bayes_linear": lambda d: om.bayes_linear(LINEAR, d, prior_cov=1.0, sigma=1.0),
     "evidence": lambda d: om.laplace_evidence(FORMULA, d),
@@ -45,10 +48,13 @@ MODELS = {
     "compare_auc": lambda d: om.compare_auc(d.y, d.a, d.b),
     "calibration": lambda d: om.calibration(d.y, d.p),
 }
-# These are made of the values that they were given, such as a threshold for each score.
+# These are made of the values that they were given, such as scores or a kernel's centres.
 CURVES = {
     "roc": lambda d: om.roc(d.y, d.p),
     "profit_curve": lambda d: om.profit_curve(d.y, d.p, cost_fp=1, gain_tp=2),
+    "trend_filter": lambda d: om.trend_filter(d.a, lam=5.0),
+    "kernel_regression": lambda d: om.kernel_regression(LINEAR, d, lam=0.1, **GAUSSIAN),
+    "cv_kernel_regression": lambda d: om.cv_kernel_regression(LINEAR, d[:60], folds=2, **GAUSSIAN),
 }
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -43,10 +42,6 @@ class ConstrainedModel(Model):
     lam: float = field(kw_only=True)
     norm: float = field(kw_only=True)
     deviance: float = field(kw_only=True)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the coefficients and the recipe, which `load` reads back as a plain `Model`."""
-        Model(self.coef, self.recipe, self._family).save(path)
 
 
 class _Route:

@@ -165,7 +165,7 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """Return the log odds, or a score for each class. Infinite limits become -750 and 750."""
         check_is_fitted(self)
-        if len(self.classes_) > 2 and getattr(self.model_, "separated", ()):
+        if len(self.classes_) > 2 and self.model_._direction is not None:
             # Infinite odds against the baseline would not rank the other classes.
             return np.maximum(self.predict_log_proba(X), -_CERTAIN)
         eta = np.nan_to_num(self._predict(X, "link"), False, posinf=_CERTAIN, neginf=-_CERTAIN)
@@ -357,4 +357,5 @@ class ElasticNetCV(_Regressor):
 
 def _store(self: _Estimator, **params: Any) -> None:
     """scikit-learn wants each argument kept, untouched, under its own name."""
-    vars(self).update(params)
+    for name, value in params.items():
+        setattr(self, name, value)

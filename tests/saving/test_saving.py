@@ -55,6 +55,7 @@ FITS = {
     "multinomial lasso": lambda: om.elastic_net("k ~ a + g", FRAME, lam=0.01, family="multinomial"),
     "published": lambda: om.Model.from_coefficients({"(Intercept)": -0.0, "a:b": 5e-324, "c": 0.1}),
     "conjugate": lambda: om.bayes_linear("a ~ b + g", FRAME, prior_cov=4.0, sigma=1.0),
+    "constrained": lambda: om.ivanov("a ~ b + c", FRAME, budget=0.05, **NUMERIC),
 }
 
 

@@ -17,6 +17,7 @@ from oddsmith._saving.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, one
 _MODEL = {"coef": ARRAY, "_finite": optional(ARRAY), "_direction": optional(ARRAY)}
 KINDS: dict[str, dict[str, Codec]] = {
     "Model": _MODEL,
+    "ConstrainedModel": _MODEL | dict.fromkeys(["lam", "norm", "deviance"], NUMBER),
     "LinearPosterior": {
         **_MODEL,
         **dict.fromkeys(["log_evidence", "sigma", "df", "n_obs"], NUMBER),
@@ -42,11 +43,8 @@ KINDS: dict[str, dict[str, Codec]] = {
 def to_content(model: Model) -> dict[str, Any]:
     kind = type(model).__name__
     is_known = kind in KINDS and getattr(oddsmith, kind, None) is type(model)
-    if not is_known or {field.name for field in fields(model)} != {
-        *KINDS[kind],
-        "recipe",
-        "_family",
-    }:
+    names = {field.name for field in fields(model)} - {"recipe", "_family"}
+    if not is_known or names != KINDS[kind].keys():
         raise TypeError(f"a {kind} cannot be saved whole in this format; use pickle")
     values = {_key(name): codec.write(getattr(model, name)) for name, codec in KINDS[kind].items()}
     return {"kind": kind, "link": model.link, "recipe": model.recipe.to_plain(), **values}
