@@ -183,7 +183,9 @@ WORKLOADS = [
         Judge("relative error of a fold's deviance", 1e-7, exact_folds, relative_error),
         ours(validate),
         [
-            Contestant("sklearn newton", "sklearn", partial(sklearn_folds, "newton-cholesky"), 1e-6),
+            Contestant(
+                "sklearn newton", "sklearn", partial(sklearn_folds, "newton-cholesky"), 1e-6,
+            ),
             Contestant("sklearn lbfgs", "sklearn", partial(sklearn_folds, "lbfgs"), 1e-8),
             Contestant("rustystats loop", "rustystats", rustystats_folds, 1e-5),
         ],

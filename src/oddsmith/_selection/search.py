@@ -20,7 +20,7 @@ from oddsmith._glm.table import Table
 from oddsmith._glm.training import count_observations
 from oddsmith._input import Recipe, prepare, refuse_non_finite, take_columns
 from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Floats, Indices
+from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._model import Frozen, check_prediction_type, read_only
 from oddsmith._selection.compare import CRITERIA
 from oddsmith._selection.learners import read_count
@@ -65,7 +65,7 @@ class Selection(Frozen, Reported):
         check_prediction_type(type, self.fit.recipe)
         return self.fit._predict(*self._matrix(data, offset), type)
 
-    def _matrix(self, data: Any, offset: Any) -> Any:
+    def _matrix(self, data: Any, offset: Any) -> tuple[Matrix, Floats | None]:
         if self._whole is None:
             return self.fit.recipe.matrix(data, offset)
         matrix, offset = self._whole.matrix(data, offset)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -109,7 +110,5 @@ def _branch(
         yield from _branch(*without, steps, at + 1)
         yield from _branch(*within, steps, at + 1)
     else:
-        grams, models, ranks = (
-            np.concatenate(p, axis=-1) for p in zip(without, within, strict=True)
-        )
-        yield from _branch(grams, models, ranks, steps, at + 1)
+        both: list[Any] = [np.concatenate(p, axis=-1) for p in zip(without, within, strict=True)]
+        yield from _branch(both[0], both[1], both[2], steps, at + 1)

@@ -175,7 +175,8 @@ def _read(model: Any, X: Any, y: Any, family: str | None, reading: dict[str, Any
         check_aligned(X=X, y=y)
         X = np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), 1))
     if family is None and is_classifier(model):
-        problem = prepare(X, y, family="multinomial", **reading | {"positive": None})
+        unsigned: dict[str, Any] = {**reading, "positive": None}
+        problem = prepare(X, y, family="multinomial", **unsigned)
         if len(problem.classes or ()) > 2:
             return problem
         family = "binomial"
