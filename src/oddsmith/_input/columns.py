@@ -28,7 +28,8 @@ Column: TypeAlias = "NDArray[Any] | Factor"
 
 def library_of(value: Any) -> str:
     """Name the library whose class `value` has or inherits, without importing any."""
-    return _library_of_class(type(value))
+    own: type = type(value)
+    return _library_of_class(own)
 
 
 @lru_cache(maxsize=256)

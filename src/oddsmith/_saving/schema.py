@@ -80,7 +80,7 @@ def _check_arrays(values: dict[str, Any], recipe: Recipe, kind: str) -> None:
     width, n_classes = recipe.n_columns + recipe.intercept, len(recipe.outcome.classes or ())
     shapes: list[tuple[int, ...]] = [(width,)]
     if recipe.outcome.family == "multinomial":
-        shapes = [(width, n_classes - 1)] + [(width, n_classes)] * (kind != "Fit")
+        shapes = [(width, n_classes - baseline) for baseline in ([1] if kind == "Fit" else [1, 0])]
     if coef.shape not in shapes or not width:
         raise ValueError(f"coef has shape {coef.shape}, but its recipe needs {shapes[0]}")
     for array in (coef if finite is None else finite), direction:

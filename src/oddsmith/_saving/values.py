@@ -36,7 +36,7 @@ def _read_number(value: Any) -> float:
 
 
 def _write_array(array: Floats) -> dict[str, Any]:
-    values = array.ravel().tolist()
+    values: list[Any] = array.ravel().tolist()
     for position in np.flatnonzero(~np.isfinite(array)):
         values[position] = _write_number(values[position])
     return {"shape": list(array.shape), "values": values}
