@@ -109,7 +109,7 @@ class Refiner:
         self.safe[:] = fallback
         pending, renew = np.arange(len(self.coef)), True
         room = min(max(_HESSIAN_BYTES // (8 * self.coef.shape[1] ** 2), 2), _HESSIANS)
-        for count in range(_MAX_PASSES):
+        for _ in range(_MAX_PASSES):
             spaced = np.linspace(0, len(pending) - 1, min(room, len(pending)) * renew)
             picks = spaced.round().astype(np.intp)
             measure = partial(_measure, self.coef[pending], picks)
@@ -122,11 +122,7 @@ class Refiner:
                 self._advance(i, value, gradient, tolerance, renew and i in self.anchors)
                 for i, value, gradient in zip(pending.tolist(), values, gradients, strict=True)
             ]
-            # The first Hessians are those of a rough start, and the second serve to the end.
-            pending, renew = (
-                pending[np.not_equal(outcomes, "done")],
-                not count or "slow" in outcomes,
-            )
+            pending, renew = pending[np.not_equal(outcomes, "done")], "slow" in outcomes
             if not len(pending):
                 return
         raise ConvergenceError(
