@@ -20,7 +20,7 @@ from oddsmith._kernels.products cimport (
     add_inner_products,
     add_multiple,
 )
-from oddsmith._kernels.simd cimport prefetch
+from oddsmith._kernels.simd cimport prefetch, prefetch_near
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 
 cnp.import_array()
@@ -44,6 +44,7 @@ cdef struct Job:
     Py_ssize_t first_band, last_band  # A stretch of rows whose entries stay in cache.
     Entry* entries  # The right's sparse columns in that stretch, by row.
     Py_ssize_t* row_starts
+    Py_ssize_t row_length  # On average.
     const Column* dense  # The dense column now being multiplied by the sparse ones.
     double* weighted
 
@@ -204,14 +205,19 @@ cdef void sparse_row(Job* job, Py_ssize_t index) noexcept nogil:
     cdef double factor
     if request.lower:
         last += position - job.left.count
+    # Cache lines of a data row that come before the diagonal.
+    cdef Py_ssize_t reach = min(1 + job.row_length * last // job.right.count // 4, 8)
     for j in range(job.right.n_dense, job.right.count if job.first_band == 0 else 0):
         if job.right.position[j] <= last:
             out[job.right.position[j]] = 0
     for k in range(column.bands[job.first_band], stop):
-        other = job.entries + starts[column.rows[min(k + 4, stop - 1)]]
-        prefetch(other)
-        prefetch(other + 5)
-        prefetch(other + 10)
+        i = column.rows[min(k + 12, stop - 1)]
+        prefetch_near(starts + i)
+        if weights:
+            prefetch_near(weights + i)
+        other = job.entries + starts[column.rows[min(k + 5, stop - 1)]]
+        for j in range(reach):
+            prefetch_near(other + 5 * j)
         i = column.rows[k]
         factor = entry(&column, k) * (weights[i] if weights else 1)
         other, end = job.entries + starts[i], job.entries + starts[i + 1]
@@ -239,6 +245,7 @@ cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
     cdef Py_ssize_t n_bands = job.right.n_bands, count = entries_before(&job.right, n_bands)
     cdef Py_ssize_t n_left = job.left.count - job.left.n_dense
     cdef Py_ssize_t together = max(STRETCH * n_bands // (count + 1), 2)
+    job.row_length = count // max(job.right.n_rows, 1)
     if count < 20000:
         n_threads = 1
     job.row_starts = <Py_ssize_t*>resized(NULL, (job.right.n_rows + 1) * sizeof(Py_ssize_t))

@@ -23,7 +23,8 @@ cdef double MAX_MOVE = 12  # A longer step can land where the curvature has vani
 # A last step is taken unchecked. An exact Hessian squares its error; a borrowed one does not.
 cdef double EXACT_TOLERANCE = 1e-7
 cdef double BORROWED_TOLERANCE = 1e-8
-cdef double TRUSTED_DRIFT = 6
+# How far the linear predictors may move before a Hessian, or a diagonal, is out of date.
+cdef double TRUSTED_DRIFT = 6, DIAGONAL_DRIFT = 1
 # Costs of a Hessian, in passes over the data, from which cheaper ones are used.
 cdef double ROUGH_COST = 6, DIAGONAL_COST = 12
 
@@ -143,7 +144,7 @@ cdef int refresh(Newton self) except -1 nogil:
     )
 
 
-cdef int start_from_diagonal(Newton self) except -1 nogil:
+cdef int measure_diagonal(Newton self) except -1 nogil:
     """Measure each column's curvature about its mean; return whether they all have some."""
     cdef Py_ssize_t j, k, width = self.likelihood.design.n_columns
     cdef Sweep request
@@ -158,11 +159,12 @@ cdef int start_from_diagonal(Newton self) except -1 nogil:
         sweep(self.likelihood.design, &request)
         for j in range(width - 1, -1, -1):
             request.products[j] /= request.products[0]
-            self.column_scale[k * width + j] = sqrt(request.squares[j] / request.squares[0])
+            if self.iterations == 0:
+                self.column_scale[k * width + j] = sqrt(request.squares[j] / request.squares[0])
             if j:
                 request.squares[j] -= request.products[j] ** 2 * request.squares[0]
             usable &= request.squares[j] > 1e-6 * request.products[j] ** 2 * request.squares[0]
-    self.scaling, self.drift = 1, INFINITY
+    self.scaling, self.drift = 1, 0
     return usable
 
 
@@ -290,7 +292,7 @@ cdef bint worth_refreshing(
         return True
     if stale_steps < min(self.hessian_cost, 8):
         return False
-    return self.factor.size and self.drift > 2 * TRUSTED_DRIFT or progress >= 1 or (
+    return self.drift > 2 * TRUSTED_DRIFT or progress >= 1 or (
         2 * max(stale_steps - 1, 1) * log(remaining) / -log(progress) > self.hessian_cost + 3
     )
 
@@ -310,8 +312,10 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
     if quadratic:
         response_scale = sqrt(2 * self.value / self.likelihood.loss.total_weight)
     elif stale and exact and self.hessian_cost > DIAGONAL_COST and self.from_null:
-        stale = not start_from_diagonal(self)
+        stale = not measure_diagonal(self)
     while self.iterations < MAX_ITERATIONS:
+        if not (stale or self.factor.size) and self.drift > DIAGONAL_DRIFT:
+            stale = not measure_diagonal(self)
         if stale:
             full_rank = refresh(self)
             if not (full_rank or self.damp):
@@ -323,7 +327,7 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
         step = max(relative_step(self, response_scale), move_per_norm * sqrt(decrement))
         tolerance = EXACT_TOLERANCE if exact and (fresh or certify) else BORROWED_TOLERANCE
         if step <= tolerance:
-            if fresh or not certify and self.drift <= TRUSTED_DRIFT:
+            if fresh or not certify and self.factor.size and self.drift <= TRUSTED_DRIFT:
                 add_multiple(self.coef, 1, self.direction, self.size)
                 self.value = self.value - decrement / 2
                 return CONVERGED if full_rank else SINGULAR

@@ -34,6 +34,7 @@ typedef double loose_vec __attribute__((vector_size(8 * LANES), aligned(8), may_
 #define less(a, b) ((bits)((a) < (b)))
 #define choose(mask, a, b) ((vec)(((mask) & (bits)(a)) | (~(mask) & (bits)(b))))
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
+#define prefetch_near(p) __builtin_prefetch(p, 0, 3)
 
 /* The same registers, holding twice as many floats. */
 #define as_floats(v) ((floats)(v))

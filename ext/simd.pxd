@@ -18,7 +18,8 @@ cdef extern from "simd.h" nogil:
     vec as_vec(bits)
     bits less(vec, vec)
     vec choose(bits mask, vec if_set, vec otherwise)
-    void prefetch(const void*)
+    void prefetch(const void*)  # Into the second-level cache.
+    void prefetch_near(const void*)
 
 
 cdef inline vec load_some(const double* values, Py_ssize_t remaining) noexcept nogil:
