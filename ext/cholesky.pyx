@@ -241,7 +241,9 @@ cdef class Cholesky:
                 rows[i - start], factors[i - start] = self.values + i * self.step, -x[i]
                 add_multiple(x + start, -x[i], self.values + i * self.step + start, i - start)
             if start:
-                add_combinations(Panel(&rows[0], stop - start), start, Grid(&factors[0], 0, 1), 1, x, 0)
+                add_combinations(
+                    Panel(&rows[0], stop - start), start, Grid(&factors[0], 0, 1), 1, x, 0
+                )
             stop = start
 
     cdef int inverse_root(self, double* out) except -1 nogil:

@@ -21,7 +21,8 @@ from oddsmith._kernels.storage cimport (
     unpack,
     value_at,
 )
-from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple, dot
+from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple
+from oddsmith._kernels.products cimport dot as plain_dot
 
 cnp.import_array()
 
@@ -75,8 +76,9 @@ cdef class Design:
             choose_shifts(self, doubles(weights, self.n_rows))
         if self.n_sparse:
             index_bands(self)
-        self.cache_room = max(<Py_ssize_t>SMALL, (self.n_columns - self.n_sparse) * self.n_rows // 2)
-        if centre and (self.n_columns - self.n_sparse) * self.n_rows <= SMALL:
+        cdef Py_ssize_t n_values = (self.n_columns - self.n_sparse) * self.n_rows
+        self.cache_room = max(<Py_ssize_t>SMALL, n_values // 2)
+        if centre and n_values <= SMALL:
             self.cache(self.everything)
 
     cdef void* allocate(self, Py_ssize_t n_bytes) except NULL:
@@ -124,7 +126,7 @@ cdef class Design:
         return result
 
     def unshift(self, cnp.ndarray coef not None, Py_ssize_t width):
-        """Move the shifts into the intercepts, in place. Each column has `width` adjacent values."""
+        """Move the shifts into the intercepts, in place. Each column has `width` values."""
         cdef Py_ssize_t j, first, size = cnp.PyArray_SIZE(coef), block = self.n_columns * width
         cdef double* values = doubles(coef, size - size % max(block, 1))
         for first from 0 <= first < size * self.shifted by block:
@@ -154,7 +156,8 @@ cdef class Design:
                 dense += 1
                 plan.n_unpacked += not column.ready
             plan.columns[at], plan.position[at] = column, j
-        plan.count, plan.n_dense, plan.n_rows, plan.every = dense + sparse, dense, self.n_rows, every
+        plan.count, plan.n_dense = dense + sparse, dense
+        plan.n_rows, plan.every = self.n_rows, every
         plan.entries = (plan.entries + <double>dense * self.n_rows) / every
         # Long runs down a column suit the prefetcher; short tiles keep unpacked values in cache.
         plan.tile_rows = PANEL_ROWS
@@ -210,7 +213,7 @@ cdef double dense_dot(
             for i in range(count):
                 scratch[i] = values[i] * weights[start + i]
             values = scratch
-        result += dot(values, x + start, count)
+        result += plain_dot(values, x + start, count)
     return result
 
 

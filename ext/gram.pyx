@@ -251,7 +251,8 @@ cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
     job.row_starts = <Py_ssize_t*>resized(NULL, (job.right.n_rows + 1) * sizeof(Py_ssize_t))
     while job.last_band < n_bands:
         job.first_band, job.last_band = job.last_band, min(job.last_band + together, n_bands)
-        count = entries_before(&job.right, job.last_band) - entries_before(&job.right, job.first_band)
+        count = entries_before(&job.right, job.last_band)
+        count -= entries_before(&job.right, job.first_band)
         job.entries = <Entry*>resized(job.entries, count * sizeof(Entry))
         job.row_starts[job.first_band * job.right.band_rows] = 0
         pool.run(transpose_band, job, job.last_band - job.first_band, n_threads)

@@ -11,9 +11,9 @@ kernels = [
   'gibbs_joint',
   'gram',
   'gram_model',
-  'labels',
   'kernel_algebra',
   'kernel_values',
+  'labels',
   'likelihood',
   'lookup',
   'loss',
@@ -30,10 +30,11 @@ kernels = [
   'swap_search',
   'summed',
   'sweep',
-  'variates',
   'trend_barrier',
   'trend_smoother',
   'trend_steps',
+  'variates',
+  'working_set',
 ]
 
 # Cython finds `oddsmith._kernels.x` by its path, so give this folder that path.

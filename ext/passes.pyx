@@ -64,9 +64,11 @@ cdef void sweep_tile(
     cdef double* values = request.values + start
     cdef double* products = results + 2
     cdef const double* outputs[12]
-    cdef Panel tiles = Panel(read_tiles(&job.plan, first, last, start, count, scratch), last - first)
+    cdef const double** vectors = read_tiles(&job.plan, first, last, start, count, scratch)
+    cdef Panel tiles = Panel(vectors, last - first)
+    cdef Grid coef = Grid(job.coef, job.width, 1)
     if request.coef:
-        add_combinations(tiles, count, Grid(job.coef, job.width, 1), request.n_outputs, values, n_rows)
+        add_combinations(tiles, count, coef, request.n_outputs, values, n_rows)
         if job.block.width:
             add_row_products(job.block, start, count, job.coef + job.plan.count, values, False)
     if request.visit:

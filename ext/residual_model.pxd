@@ -18,7 +18,7 @@ cdef class ResidualModel(Quadratic):
     cdef double* points  # The last WINDOW sweeps: their coefficients and state,
     cdef double* steps  # how far each moved,
     cdef double[WINDOW][WINDOW] overlaps  # and the steps' inner products.
-    cdef double[4] gains
+    cdef double[3] gains  # Of the last three rounds, newest first.
     cdef int n_stored
     cdef double value
 

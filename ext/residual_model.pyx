@@ -25,7 +25,7 @@ from oddsmith._kernels.quadratic cimport FINISHED, SWEEP_ALL
 
 
 cdef class ResidualModel(Quadratic):
-    """`state` holds each output's change, their mean by share if coupled, and the intercept's slope.
+    """`state` is each output's change, their mean by share if coupled, and the intercept's slope.
 
     With one output the intercept is profiled out, which centres the columns without touching them.
     """
@@ -95,15 +95,14 @@ cdef class ResidualModel(Quadratic):
     cdef int accelerate(self, double gain, Py_ssize_t flips) except -1 nogil:
         cdef double rate
         if self.rounds == 0:
-            self.gains[0] = self.gains[1] = self.gains[2] = self.gains[3] = 0
+            self.gains[0] = self.gains[1] = self.gains[2] = 0
             self.value = objective(self)
             self.gain = -self.value
         else:
             self.value -= gain
             gain += extrapolate(self)
             self.gain = -self.value
-            self.gains[3], self.gains[2], self.gains[1] = self.gains[2], self.gains[1], self.gains[0]
-            self.gains[0] = gain
+            self.gains[2], self.gains[1], self.gains[0] = self.gains[1], self.gains[0], gain
             # What is left is the sum of a geometric series, at the slower of two recent rates.
             rate = 0.99
             if self.rounds > 2:

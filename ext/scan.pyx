@@ -115,6 +115,7 @@ cdef int fit_marker(Fitter self, Result* result) except -1 nogil:
     """Fit the marker that has been loaded, and return the Outcome."""
     cdef Py_ssize_t i, count = self.n_covariates, n_rows = self.n_rows
     cdef const double* marker = self.marker
+    cdef Panel covariates = Panel(self.covariates, count)
     result.coef = result.se = result.loss = NAN
     if self.drop:
         leave_out_gaps(self)
@@ -128,10 +129,9 @@ cdef int fit_marker(Fitter self, Result* result) except -1 nogil:
     # Taking out the covariates leaves the marker's coefficient as it is.
     memset(self.coef, 0, (count + 1) * sizeof(double))
     add_inner_products(
-        Panel(&marker, 1), Panel(self.covariates, count), n_rows, self.information, -1, count,
-        Grid(self.coef, 0, 1),
+        Panel(&marker, 1), covariates, n_rows, self.information, -1, count, Grid(self.coef, 0, 1)
     )
-    add_combinations(Panel(self.covariates, count), n_rows, Grid(self.coef, 0, 1), 1, self.marker, 0)
+    add_combinations(covariates, n_rows, Grid(self.coef, 0, 1), 1, self.marker, 0)
     if not (1e-200 < length < 1e200 and weighted_square(marker, self.information, n_rows) > max(
         1e-12 * length, 1e-26 * first * first * sum_of(self.information, n_rows)
     )):

@@ -174,13 +174,14 @@ def _with_care(
     return basis, attempt, separation
 
 
+_ADVICE = (
+    "the data may be all but separated, so that a coefficient rests on rows whose probabilities "
+    "round to 0 or 1 (try firth=True), or hold extreme values, weights or offsets"
+)
 _FAILURES = {
     Status.NOT_FINITE: "the likelihood overflows: rescale y, the weights or the offset",
-    Status.SINGULAR: (
-        "the information matrix is singular at the fitted values, though no column is aliased and "
-        "the data are not separated: look for extreme values, weights or offsets"
-    ),
-    Status.STALLED: "the fit did not converge: look for extreme values, weights or offsets",
+    Status.SINGULAR: f"the information matrix is singular at the fitted values: {_ADVICE}",
+    Status.STALLED: f"the fit did not converge: {_ADVICE}",
 }
 
 

@@ -73,7 +73,7 @@ class Scan(Frozen, Reported):
     def table(self, level: float = 0.95) -> Table:
         """The results with Wald intervals, convertible to a data frame."""
         columns = wald_columns(self.coef, self.se, level, self.df_residual)
-        return Table(self._title(), self.names, {**columns, "firth": self.firth * 1.0})
+        return Table(self._title(), self.names, {**columns, "firth": self.firth.astype(np.float64)})
 
     def _title(self) -> str:
         positive = "" if self.positive is None else f", positive class {self.positive!r}"
@@ -212,11 +212,11 @@ class _NullModel:
         if self.family.name == "gaussian":
             if self.drop:
                 gaps = ~np.isfinite(correlate(design, np.ones((1, design.n_rows)))[0])
-                for j in np.flatnonzero(gaps):
+                for j in np.flatnonzero(gaps).tolist():
                     results[j, 2] = count_observations(self._with(design, j)) - self.rank
             spare = np.where(results[:, 2] > 0, results[:, 2], np.nan)
             results[:, 1] *= np.sqrt(2 * np.maximum(loss, 0) / spare)
-        for j in np.flatnonzero(outcome == Outcome.UNSETTLED):
+        for j in np.flatnonzero(outcome == Outcome.UNSETTLED).tolist():
             results[j] = self._fit_with_care(design, j, labels[j])
         return results
 

@@ -48,14 +48,15 @@ class _SingleOutput:
         self.counted = (
             np.ones(len(y), np.bool_) if loss.row_weights is None else loss.row_weights > 0
         )
-        self.movable = (self.counted & (rises | (y == 0)))[None]
+        self.movable: Mask = (self.counted & (rises | (y == 0)))[None]
 
     def margins(self, moves: Floats) -> Floats:
         return moves * self.sign * self.counted
 
     def vanishing(self, eta: Floats) -> Mask:
         unweighted = type(self.loss)(self.loss.response, None, self.loss.row_offset)
-        return self.movable & (np.abs(unweighted.derivatives(eta)[1]) < _VANISHING)
+        is_tiny: Mask = np.abs(unweighted.derivatives(eta)[1]) < _VANISHING
+        return self.movable & is_tiny
 
     def without(self, outcomes: Mask, keep_offset: bool) -> losses.Loss:
         loss = self.loss
@@ -69,19 +70,20 @@ class _Classes:
     def __init__(self, loss: losses.Loss) -> None:
         self.loss = loss
         self.observed = loss.response.astype(np.intp)[None]
-        self.movable = np.arange(loss.n_outputs + 1)[:, None] != self.observed
+        self.movable: Mask = np.arange(loss.n_outputs + 1)[:, None] != self.observed
         if loss.row_weights is not None:
             self.movable &= loss.row_weights > 0
 
     def margins(self, moves: Floats) -> Floats:
         moves = np.vstack([np.zeros(moves.shape[1]), moves])
-        return (np.take_along_axis(moves, self.observed, 0) - moves) * self.movable
+        return np.where(self.movable, np.take_along_axis(moves, self.observed, 0) - moves, 0)
 
     def vanishing(self, eta: Floats) -> Mask:
         eta = np.vstack([np.zeros(eta.shape[1]), eta])
         if self.loss.row_offset is not None:
             eta += self.loss.row_offset
-        return self.movable & (eta - eta.max(axis=0) < np.log(_VANISHING))
+        is_tiny: Mask = eta - eta.max(axis=0) < np.log(_VANISHING)
+        return self.movable & is_tiny
 
     def without(self, outcomes: Mask, keep_offset: bool) -> losses.Loss:
         loss = self.loss
@@ -138,15 +140,14 @@ class _Search:
         table = sparse.hstack(columns, format="csr")
         table = table[np.diff(table.indptr) > 0]
         n_rows, n_free = table.shape
-        result = linprog(
+        result = linprog(  # type: ignore[call-overload]  # The stubs lack sparse matrices.
             np.repeat([0.0, -1.0], [n_free, n_rows]),
             A_ub=sparse.hstack([-table, sparse.eye_array(n_rows)]),
             b_ub=np.zeros(n_rows),
             bounds=np.repeat([[-np.inf, np.inf], [0, 1]], [n_free, n_rows], axis=0),
         )
         found = result.x is not None and result.fun < -0.5
-        combination = result.x[:n_free] / scales if found and result.x is not None else 0 * scales
-        widest: Floats = combination @ directions
+        widest: Floats = (result.x[:n_free] / scales if found else 0 * scales) @ directions
         return widest
 
 

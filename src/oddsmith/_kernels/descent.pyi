@@ -2,12 +2,8 @@ from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._matrix import Floats, Indices
 
 class Descent:
-    likelihood: Likelihood
-    evaluations: int
-    hessians: int
-    rounds: int
     def __init__(self, likelihood: Likelihood, penalties: Floats) -> None: ...
-    def working_columns(self) -> Indices: ...
+    def members(self) -> Indices: ...
     def run(
         self,
         columns: Indices,

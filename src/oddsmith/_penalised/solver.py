@@ -47,6 +47,7 @@ class Solver:
         self.lams, self.losses = np.zeros(2), np.full(2, self.null_loss)
         self.coef = np.array([objective.start, objective.start])
         self.gradient = np.array([objective.null_gradient, objective.null_gradient])
+        self.usable = np.flatnonzero(objective.usable)
         self.free = np.flatnonzero(objective.usable & ~objective.penalised)
         if len(self.free) > design.intercept:
             self._run(self.free, np.zeros(1), np.array([_NULL_TOLERANCE]), check=False)
@@ -105,7 +106,7 @@ class Solver:
         objective, design = self.objective, self.objective.design
         n_rows, n_columns = design.n_rows, design.n_columns
         longest = max(_MAX_SLOTS // self.coef[0].size, _BATCH)
-        everything = np.flatnonzero(objective.usable), min(len(lams), longest)
+        everything = self.usable, min(len(lams), longest)
         if self.is_dense or n_columns <= _FEW_COLUMNS or n_rows * n_columns <= _FEW_VALUES:
             return everything
         entry = objective.pull(self.gradient[1]) * self.reach
@@ -132,7 +133,7 @@ class Solver:
         if np.count_nonzero(chosen) > room:
             chosen[np.argpartition(closeness, -room)[:-room]] = False
         chosen |= active
-        chosen[violators] = chosen[self.free] = chosen[self.descent.working_columns()] = True
+        chosen[violators] = chosen[self.free] = chosen[self.descent.members()] = True
         if np.count_nonzero(chosen) > 0.5 * n_columns and not design.n_sparse:
             return everything
         return np.flatnonzero(chosen), count
@@ -140,7 +141,7 @@ class Solver:
     def _solve(self, columns: Indices, lams: Floats, tolerances: Floats) -> tuple[Stretch, Indices]:
         """Return the solutions that hold for all columns, and the columns that spoil the rest."""
         objective = self.objective
-        check = len(columns) < np.count_nonzero(objective.usable)
+        check = len(columns) < len(self.usable)
         before = self.coef[1].copy(), self.gradient[1].copy(), self.lams[1]
         stretch, gradient, residuals = self._run(columns, lams, tolerances, check)
         if not check:
@@ -184,16 +185,8 @@ class Solver:
         residuals = np.empty((len(lams) * check, loss.n_outputs, loss.n_rows))
         # With many rows, each addition to the Gram matrix costs a pass: make them all at once.
         n_slots = coef[0].size
-        eager = (
-            n_slots <= _FEW_COLUMNS
-            or not self.objective.design.n_sparse
-            and (
-                loss.n_rows >= 20 * n_slots
-                or loss.quadratic
-                and loss.n_rows > n_slots
-                and not check
-            )
-        )
+        is_tall = loss.n_rows > n_slots * (1 if loss.quadratic and not check else 20)
+        eager = n_slots <= _FEW_COLUMNS or (is_tall and not self.objective.design.n_sparse)
         solved = self.descent.run(
             columns, table, coef, gradient, residuals if check else None, eager
         )

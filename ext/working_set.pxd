@@ -1,0 +1,33 @@
+from oddsmith._kernels.design cimport Selection
+from oddsmith._kernels.gram_model cimport GramModel
+from oddsmith._kernels.likelihood cimport Likelihood
+from oddsmith._kernels.penalty cimport Penalty
+from oddsmith._kernels.residual_model cimport ResidualModel
+
+
+cdef class WorkingSet:
+    cdef Likelihood likelihood
+    cdef const Penalty* penalties  # Of each column, at lambda = 1.
+    cdef GramModel gram
+    cdef ResidualModel residual
+    cdef void* model  # One of those two; a plain reference could not change without the GIL.
+    cdef bint uses_gram, insists_on_gram, eager
+    cdef bint crowded  # Some violators had to wait.
+    # The candidates. These arrays have a slot for each output and candidate.
+    cdef Selection columns
+    cdef Py_ssize_t n_slots
+    cdef double* coef
+    cdef double* gradient
+    cdef char* admitted
+    cdef double lam
+    cdef double gain, remaining  # What the last descent gained, and what it left of the model's.
+    cdef object owners
+
+    cdef int choose_from(self, Selection columns, bint eager) except -1
+    cdef double total_penalty(self, const double* coef) noexcept nogil
+    cdef int grow(self) except -1 nogil
+    cdef int shed(self) except -1 nogil
+    cdef int refresh(self) except -1 nogil
+    cdef bint is_precise_enough(self) noexcept nogil
+    cdef void stop_at_kinks(self, const double* last) noexcept nogil
+    cdef int descend(self, double tolerance) except -1 nogil
