@@ -56,7 +56,7 @@ def hessian_rows(Design design not None, cnp.ndarray weights, left, right=None):
     """Return the weighted products of the `left` columns with the `right` ones, or with all."""
     cdef Gram request = Gram(
         selection_of(design, left), selection_of(design, right), False,
-        doubles(weights, design.n_rows), 1, Grid(NULL, 0, 1),
+        doubles(weights, design.n_rows), 1, Grid(NULL, 0, 1), False,
     )
     result = np.empty((request.left.count, request.right.count))
     request.out = Grid(doubles(result, result.size), request.right.count, 1)
