@@ -25,6 +25,7 @@ kernels = [
   'resample',
   'residual_model',
   'scan',
+  'subset_bounds',
   'subset_scan',
   'summed',
   'support_fit',

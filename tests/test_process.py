@@ -119,6 +119,22 @@ def test_ctrl_c_stops_a_long_solve(expected, name, n_rows, n_columns, n_threads)
     assert answer(name) == expected[name]
 
 
+def test_ctrl_c_does_not_wait_for_a_ridge_decomposition(monkeypatch):
+    release, decompose = threading.Event(), np.linalg.eigh
+
+    def interrupted(matrix):
+        signal.raise_signal(signal.SIGINT)
+        return release.wait(60) and decompose(matrix[:1, :1])
+
+    monkeypatch.setattr(np.linalg, "eigh", interrupted)
+    X = np.random.default_rng(0).standard_normal((1001, 1001))
+    with pytest.raises(KeyboardInterrupt):
+        om.path(X, X[:, 0], family="gaussian", l1_ratio=0)
+    workers = [thread for thread in threading.enumerate() if "Executor" in thread.name]
+    assert any(thread.is_alive() for thread in workers)
+    release.set()
+
+
 @own_allocator
 def test_100_000_small_fits_do_not_grow_the_process():
     X, y = (part[:30] for part in logit_case())

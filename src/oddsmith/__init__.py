@@ -60,14 +60,6 @@ if TYPE_CHECKING:
     from oddsmith._penalised.cv import cv_path as cv_path
     from oddsmith._penalised.path import Path as Path
     from oddsmith._saving.api import load as load
-    from oddsmith._subsets.api import best_subset as best_subset
-    from oddsmith._subsets.api import cv_subset_path as cv_subset_path
-    from oddsmith._subsets.api import subset_path as subset_path
-    from oddsmith._subsets.results import CVSubsetPath as CVSubsetPath
-    from oddsmith._subsets.results import SubsetPath as SubsetPath
-    from oddsmith._trend.api import hp_filter as hp_filter
-    from oddsmith._trend.api import trend_filter as trend_filter
-    from oddsmith._trend.trend import Trend as Trend
     from oddsmith._selection.bootstrap import Bootstrap as Bootstrap
     from oddsmith._selection.bootstrap import bootstrap as bootstrap
     from oddsmith._selection.compare import compare as compare
@@ -77,6 +69,14 @@ if TYPE_CHECKING:
     from oddsmith._selection.search import stepwise as stepwise
     from oddsmith._selection.validate import Validation as Validation
     from oddsmith._selection.validate import cross_validate as cross_validate
+    from oddsmith._subsets.api import best_subset as best_subset
+    from oddsmith._subsets.api import cv_subset_path as cv_subset_path
+    from oddsmith._subsets.api import subset_path as subset_path
+    from oddsmith._subsets.results import CVSubsetPath as CVSubsetPath
+    from oddsmith._subsets.results import SubsetPath as SubsetPath
+    from oddsmith._trend.api import hp_filter as hp_filter
+    from oddsmith._trend.api import trend_filter as trend_filter
+    from oddsmith._trend.trend import Trend as Trend
     from oddsmith._what_if import WhatIf as WhatIf
 
 __version__ = "0.1.0"

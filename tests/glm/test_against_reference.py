@@ -89,3 +89,17 @@ def test_the_units_of_the_weights_do_not_matter(model, scale):
     X, y = simulate(model["family"], 300, 3)
     fit = om.glm(X, y, weights=np.full(300, scale), cov=None, **model)
     np.testing.assert_allclose(fit.coef, irls.fit(X, y, **model).coef, rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("columns", ["normal", "dummies", "collinear", "tiny"])
+def test_many_columns_keep_their_standard_errors(columns):
+    """Here the Hessians may use single precision, and the start is the diagonal."""
+    X, y = simulate("binomial", 6000, 150, filled=0.05 if columns == "dummies" else 1)
+    if columns == "dummies":
+        X = 1.0 * (X > 0)
+    elif columns == "collinear":
+        X[:, 1] = X[:, 0] + 0.02 * X[:, 1]
+    wanted, unit = irls.fit(X, y), 1e-25 if columns == "tiny" else 1
+    fit = om.glm(X * unit, y)
+    np.testing.assert_allclose(fit.coef[1:] * unit, wanted.coef[1:], rtol=1e-8, atol=1e-8)
+    np.testing.assert_allclose(fit.se[1:] * unit, wanted.se[1:], rtol=1e-7)

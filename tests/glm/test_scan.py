@@ -5,12 +5,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from cases import MODELS, STORAGES, model_id, simulate
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import irls
 from scipy import stats
 
 import oddsmith as om
-from cases import MODELS, STORAGES, model_id, simulate
-from reference import irls
 
 SINGLE_OUTPUT = pytest.mark.parametrize("model", MODELS[:4], ids=model_id)
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from cases import MODELS, STORAGES, lasso_case, logit_case, model_id, simulate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from reference import descent
 from scipy import sparse
 
 import oddsmith as om
-from cases import MODELS, STORAGES, lasso_case, logit_case, model_id, simulate
-from reference import descent
 
 L = [1.911395, 2.078852, -1.111797, 0.537513, 0, 0, 0.037814]
 RAW_GAUSSIAN = {"family": "gaussian", "standardize": False}
@@ -151,3 +151,14 @@ def test_no_penalty_is_maximum_likelihood(model):
 def test_separated_data_with_no_penalty_is_an_error():
     with pytest.raises(om.ConvergenceError, match="separated"):
         om.elastic_net(np.arange(8.0)[:, None], np.arange(8) > 3, lam=0)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-4])
+def test_a_gram_matrix_in_single_precision_is_checked_against_the_data(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(52_000, 140))
+    y = X @ rng.normal(size=140) / 12 + noise * rng.normal(size=len(X))
+    path = om.path(X, y, n_lam=15, lam_min_ratio=1e-6, family="gaussian")
+    assert_optimal(X, y, path, family="gaussian")
+    residuals = y - path.at(path.lam[-1]).predict(X)
+    assert path.deviance[-1] == pytest.approx(residuals @ residuals, rel=1e-6)

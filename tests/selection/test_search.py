@@ -51,10 +51,24 @@ def test_dependent_columns(seed, family, noise):
     assert not om.stepwise("y ~ a + b + c + d", df, family=family).fit.aliased
 
 
+@settings(max_examples=8)
+@given(st.integers(0, 1000), st.sampled_from(["aic", "aicc", "bic"]), st.integers(1, 6))
+def test_pruning_loses_no_model(seed, criterion, n_best):
+    df, terms = frame("gaussian", seed), ["a", "b", "g", "c", "a:b", "a:g", "b:c", "g:c"]
+    options = {"criterion": criterion, "n_best": n_best, "family": "gaussian"}
+    found = om.all_subsets(f"y ~ {'+'.join(terms)}", df, **options)
+    scores = brute_force(terms, df, criterion, family="gaussian")
+    assert_allclose(found.table[criterion], sorted(scores.values())[:n_best], 1e-10)
+    by_size = {}
+    for side, score in sorted(scores.items(), key=lambda item: -item[1]):
+        by_size[side.count("+") + (side != "1")] = score
+    assert_allclose(found.by_size[criterion], [by_size[size] for size in range(9)], 1e-10)
+
+
 def test_large_exhaustive_search():
     X, y = simulate("gaussian", 200, 18)
     found = om.all_subsets(X, y, family="gaussian", keep="x17")
-    assert found.n_models == 2**17
+    assert found.n_models < 2**17 / 10
     for name, aic in zip(found.by_size.names, found.by_size.aic, strict=True):
         columns = [int(term[1:]) for term in name.split(" + ")]
         assert 17 in columns
@@ -136,8 +150,8 @@ def test_separation_exact_fits_and_wide_data():
 
 
 def test_search_refusals():
-    X, y = simulate("binomial", 100, 23)
-    for family, limit in ("binomial", 15), ("gaussian", 22):
+    X, y = simulate("binomial", 100, 41)
+    for family, limit in ("binomial", 15), ("gaussian", 40):
         with pytest.raises(ValueError, match=f"at most {limit} terms"):
             om.all_subsets(X, y, family=family)
     with pytest.raises(ValueError, match="keep has 'z'"):

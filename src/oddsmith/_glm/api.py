@@ -11,15 +11,13 @@ import numpy as np
 from oddsmith._errors import SeparationWarning
 from oddsmith._families import Family, find_family
 from oddsmith._glm.covariance import SANDWICHES, Sandwich, augmented_root, sandwich_root
-from oddsmith._glm.estimate import estimate, limits
+from oddsmith._glm.estimate import estimate, public_coefficients
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.training import as_sample, count_observations
 from oddsmith._input import Problem, prepare
 from oddsmith._input.factors import listed
 from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Floats
-from oddsmith._model import read_only
 from oddsmith._streaming.detect import is_streamed
 
 
@@ -154,23 +152,14 @@ def fit_problem(
     """
     target = family.target(problem)
     found = estimate(problem, target, firth=firth, want_root=want_cov, n_threads=n_threads)
-    basis, floor = found.basis, family.floor(problem)
-    finite = basis.to_user(found.coef[..., None].copy())[..., 0]
-    if target.level:
-        finite[:, 0] += target.level
-    coef, direction = finite, None
-    if found.separation is not None:
-        direction, is_free = limits(found, problem)
-        coef = np.where(is_free, np.copysign(np.inf, direction), coef)
-    if basis.aliased is not None:
-        coef = np.where(basis.aliased, np.nan, coef)
-
+    floor = family.floor(problem)
+    coefficients = public_coefficients(found, problem, target.level)
     n_obs, value = count_observations(problem), max(found.value, floor)
     if origin and origin.get("weight_kind") == "sampling":
         n_obs = round(n_obs)
     dispersion, root, penalised = 1.0, found.root, None
     if firth:
-        loss = Firth(basis.design, found.loss).derivatives(found.coef)[0]
+        loss = Firth(found.basis.design, found.loss).derivatives(found.coef)[0]
         penalised = family.log_likelihood(problem, loss)
     if sandwich is not None:
         root = sandwich_root(found, problem, sandwich, n_obs)
@@ -180,19 +169,15 @@ def fit_problem(
         spare = n_obs - found.coef.size
         dispersion = 2 * value / spare if spare > 0 else math.nan
     if root is not None:
-        root = basis.to_user(root.reshape(*found.coef.shape, -1)).reshape(coef.size, -1)
+        root = found.root_for_user(root)
         if dispersion != 1 and sandwich is None:
             root *= math.sqrt(dispersion)
 
-    def public(by_output: Floats) -> Floats:
-        return read_only(by_output.T if family.name == "multinomial" else by_output[0])
-
     return Fit(
-        public(coef),
+        coefficients[0],
         problem.recipe,
         family,
-        None if coef is finite else public(finite),
-        None if direction is None else public(direction),
+        *coefficients[1:],
         deviance=2 * (value - floor),
         null_deviance=2 * max(found.null_value - floor, 0),
         loglik=family.log_likelihood(problem, value),

@@ -7,7 +7,8 @@ is needed. A residual that is mere rounding marks an aliased column.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,11 @@ _WEAK_PIVOT = 1e-3
 _ALIASED = 1e-11  # R's tolerance, on a residual's length as a share of its column's.
 _ROUNDING = 2e-15
 _RANGE = 1e140  # Beyond this, squares leave the range of a double.
-_BATCH = 24
+BATCH = 24  # Combinations that are computed at once.
+
+Mask: TypeAlias = NDArray[np.bool_]
+# Which combinations became columns, and the new matrix, design and Gram matrix.
+Rebuilt: TypeAlias = tuple[Mask, Matrix, Design, Floats]
 
 
 class Basis(NamedTuple):
@@ -36,7 +41,7 @@ class Basis(NamedTuple):
     matrix: Matrix
     design: Design
     transform: Floats | None = None
-    aliased: NDArray[np.bool_] | None = None
+    aliased: Mask | None = None
     n_computed: int = 0
 
     def to_user(self, coef: Floats) -> Floats:
@@ -61,61 +66,74 @@ def null_vectors(factor: Floats, gaps: Indices) -> Floats:
 
 def orthogonalise(basis: Basis, recipe: Recipe, weights: Floats | None) -> Basis:
     """Return a well-conditioned basis without the aliased columns, or `basis` if it is one."""
-    n_columns = basis.design.n_columns
-    origin = np.arange(n_columns)  # The user's column that each one stands for.
-    for attempt in range(n_columns + 2):
-        design, order = basis.design, np.argsort(origin)
-        gram = weighted_gram(design, weights, order)
-        lengths = np.sqrt(np.diagonal(gram))
-        if attempt == 0:
-            if not (1 / _RANGE < lengths.min() <= lengths.max() < _RANGE):
-                refuse_extreme(basis, recipe, ~((lengths > 1 / _RANGE) & (lengths < _RANGE)))
-            spread, size = lengths, np.hypot(lengths, design.shift * lengths[0])
-        lost = lengths <= _ROUNDING * size[origin[order]] * (attempt == 0)
-        gram[lost, lost] = 0
-        factor = factor_with_gaps(gram, _WEAK_PIVOT, design.n_threads)
-        weak = np.flatnonzero(np.diagonal(factor) == 0)
-        if not len(weak):
-            return basis
-        ordered = null_vectors(factor, weak[~lost[weak]])
-        # Dropping what rounding left behind makes exact dependencies cancel exactly.
-        ordered[np.abs(ordered) * lengths < 1e-14 * lengths[weak[~lost[weak]], None]] = 0
-        combinations = np.empty_like(ordered)
-        combinations[:, order] = ordered
-        in_user = basis.to_user(combinations.T.copy())
-        replaced = origin[order[weak[~lost[weak]]]]
-        noise = np.maximum(_ALIASED * spread[replaced], _ROUNDING * (size @ np.abs(in_user)))
+
+    def rebuild(old: Basis, kept: Mask, combinations: Floats, noise: Floats) -> Rebuilt:
+        design = old.design
         blocks, is_real = _residuals(design, combinations, weights, noise)
-        kept = np.ones(len(origin), np.bool_)
-        kept[order[weak]] = False
-        origin = np.concatenate([origin[kept], replaced[is_real]])
-        matrix = take_columns(basis.matrix, kept[design.intercept :])
-        matrix = Matrix(
-            (*matrix.blocks, *blocks), matrix.n_rows, len(origin) - int(design.intercept)
-        )
-        transform = np.eye(n_columns) if basis.transform is None else basis.transform
+        matrix = take_columns(old.matrix, kept[design.intercept :])
+        width = matrix.n_columns + int(is_real.sum())
+        matrix = Matrix((*matrix.blocks, *blocks), matrix.n_rows, width)
+        design = Design(matrix, design.intercept, design.n_threads, True, weights)
+        return is_real, matrix, design, weighted_gram(design, weights)
+
+    return eliminate(basis, recipe, weighted_gram(basis.design, weights), rebuild)[0]
+
+
+def eliminate(
+    basis: Basis,
+    recipe: Recipe,
+    gram: Floats,
+    rebuild: Callable[[Basis, Mask, Floats, Floats], Rebuilt],
+) -> tuple[Basis, Floats]:
+    """Decide which columns to replace or drop; return the last basis and its Gram matrix.
+
+    `rebuild(basis, kept, combinations, noise)` reads the data. Its new columns are the kept ones,
+    then the combinations that are longer than their noise.
+    """
+    spread, width = np.sqrt(gram.diagonal()), len(gram)
+    refuse_extreme(basis, recipe, ~((spread > 1 / _RANGE) & (spread < _RANGE)))
+    if not np.isfinite(gram).all():
+        raise ValueError("a column or weight holds values too large to square: rescale it")
+    size = np.hypot(spread, basis.design.shift * spread[0])
+    origin = np.arange(width)  # The user's column that each one stands for.
+    kept = spread > _ROUNDING * size
+    if not kept.any():
+        raise ValueError("every column is zero and there is no intercept: nothing can be fitted")
+    for _ in range(width + 2):
+        order, lengths = np.argsort(origin), np.sqrt(gram.diagonal())
+        ordered = (gram * np.outer(kept, kept))[np.ix_(order, order)]
+        factor = factor_with_gaps(ordered, _WEAK_PIVOT, basis.design.n_threads)
+        weak = np.flatnonzero((factor.diagonal() == 0) & kept[order])
+        if kept.all() and not len(weak):
+            return basis, gram
+        combinations, weak = null_vectors(factor, weak).take(order.argsort(), 1), order[weak]
+        # Dropping what rounding left behind makes exact dependencies cancel exactly.
+        combinations[np.abs(combinations) * lengths < 1e-14 * lengths[weak, None]] = 0
+        in_user = basis.to_user(combinations.T.copy())
+        noise = np.maximum(_ALIASED * spread[origin[weak]], _ROUNDING * (size @ np.abs(in_user)))
+        kept[weak] = False
+        is_real, matrix, design, gram = rebuild(basis, kept, combinations, noise)
+        origin = np.concatenate([origin[kept], origin[weak[is_real]]])
+        transform = np.eye(width) if basis.transform is None else basis.transform
         basis = Basis(
             matrix,
-            Design(matrix, design.intercept, design.n_threads, True, weights),
+            design,
             np.hstack([transform[:, kept], in_user[:, is_real]]),
-            ~np.isin(np.arange(n_columns), origin),
+            ~np.isin(np.arange(width), origin),
             int(kept[len(kept) - basis.n_computed :].sum() + is_real.sum()),
         )
-        if not len(origin):
-            raise ValueError(
-                "every column is zero and there is no intercept: nothing can be fitted"
-            )
+        kept = np.ones(len(origin), np.bool_)
     raise ConvergenceError("the columns are too nearly dependent to be told apart")
 
 
 def _residuals(
     design: Design, combinations: Floats, weights: Floats | None, noise: Floats
-) -> tuple[list[Block], NDArray[np.bool_]]:
+) -> tuple[list[Block], Mask]:
     """Compute the combinations, and keep those that are longer than their `noise`."""
     blocks: list[Block] = []
     is_real = np.zeros(len(combinations), np.bool_)
-    for start in range(0, len(combinations), _BATCH):
-        batch = slice(start, start + _BATCH)
+    for start in range(0, len(combinations), BATCH):
+        batch = slice(start, start + BATCH)
         residuals = multiply(design, combinations[batch])
         weighted = residuals if weights is None else residuals * weights
         is_real[batch] = np.sqrt(np.einsum("ki,ki->k", weighted, residuals)) > noise[batch]
@@ -124,7 +142,7 @@ def _residuals(
     return blocks, is_real
 
 
-def refuse_extreme(basis: Basis, recipe: Recipe, suspects: NDArray[np.bool_]) -> None:
+def refuse_extreme(basis: Basis, recipe: Recipe, suspects: Mask) -> None:
     """Raise ValueError for a suspect column whose values cannot be squared."""
     for column in np.flatnonzero(suspects):
         values = multiply(basis.design, np.ones((1, 1)), np.array([column]))

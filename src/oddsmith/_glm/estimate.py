@@ -19,6 +19,7 @@ from oddsmith._kernels.loss import Loss
 from oddsmith._kernels.newton import Newton, Status
 from oddsmith._kernels.passes import moments
 from oddsmith._matrix import Floats, Matrix
+from oddsmith._model import read_only
 
 _CONVERGED = int(Status.CONVERGED)
 _MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
@@ -42,6 +43,11 @@ class Estimate(NamedTuple):
     null_value: float
     iterations: int
     separation: Separation | None
+
+    def root_for_user(self, root: Floats) -> Floats:
+        """Convert, and perhaps overwrite, a root of the covariance of `coef`."""
+        root = self.basis.to_user(root.reshape(*self.coef.shape, -1))
+        return root.reshape(root.shape[0] * root.shape[1], -1)
 
 
 class _Attempt:
@@ -183,6 +189,30 @@ _FAILURES = {
     Status.SINGULAR: f"the information matrix is singular at the fitted values: {_ADVICE}",
     Status.STALLED: f"the fit did not converge: {_ADVICE}",
 }
+
+
+def public_coefficients(
+    found: Estimate, problem: Problem, level: float
+) -> tuple[Floats, Floats | None, Floats | None]:
+    """Return a Model's `coef`, `_finite` and `_direction`. `level` belongs to the intercept."""
+    coef = finite = found.basis.to_user(found.coef[..., None].copy())[..., 0]
+    if level:
+        finite[:, 0] += level
+    direction = None
+    if found.separation is not None:
+        direction, is_free = limits(found, problem)
+        coef = np.where(is_free, np.copysign(np.inf, direction), coef)
+    if found.basis.aliased is not None:
+        coef = np.where(found.basis.aliased, np.nan, coef)
+
+    def public(by_output: Floats) -> Floats:
+        return read_only(by_output.T if found.loss.coupled else by_output[0])
+
+    return (
+        public(coef),
+        None if coef is finite else public(finite),
+        None if direction is None else public(direction),
+    )
 
 
 def limits(found: Estimate, problem: Problem) -> tuple[Floats, NDArray[np.bool_]]:

@@ -59,7 +59,7 @@ class Objective:
         self.penalised = self.table[:, 0] + self.table[:, 1] > 0
 
     def _moments(self) -> tuple[Floats, Floats, Floats]:
-        """Return the gradient, and each predictor's mean (less its shift) and standard deviation."""
+        """Return the gradient, and each predictor's mean (less its shift) and spread."""
         problem, design, weights = self.problem, self.design, self.loss.row_weights
         rows = np.empty((1 + self.loss.n_outputs, design.n_rows))
         rows[0], rows[1:] = 1 if weights is None else weights, self.likelihood.slopes

@@ -6,6 +6,7 @@ Gaussian response each component is shrunk on its own.
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +47,18 @@ def is_worthwhile(objective: Objective, n_lam: int) -> bool:
     return (is_wide or (n_lam > 1 and is_separable(objective))) and is_possible(objective)
 
 
+def _decompose(matrix: Floats) -> tuple[Floats, Floats]:
+    if len(matrix) < 1000:
+        return np.linalg.eigh(matrix)
+    # LAPACK never looks at signals, so it runs aside while this thread waits for it or Ctrl-C.
+    executor = ThreadPoolExecutor(1)
+    running = executor.submit(np.linalg.eigh, matrix)
+    executor.shutdown(wait=False)
+    while not wait([running], 0.1).done:
+        pass
+    return running.result()
+
+
 class Components:
     """Uncorrelated combinations of the columns, scaled so that the penalty is lam |theta|^2 / 2.
 
@@ -61,7 +74,7 @@ class Components:
         self.mean = objective.mean[self.columns - intercept] * intercept
         self.rows = np.flatnonzero(self.weights)
         self.is_wide = len(self.columns) > len(self.rows)
-        variances, vectors = np.linalg.eigh(self._kernel() if self.is_wide else self._gram())
+        variances, vectors = _decompose(self._kernel() if self.is_wide else self._gram())
         self.largest, self.least = variances[-1], 0 if self.is_wide else max(variances[0], 0)
         kept = variances > 1e-14 * self.largest
         self.variances, self.vectors = variances[kept], vectors[:, kept]

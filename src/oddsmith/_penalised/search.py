@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._errors import require_memory
+from oddsmith._errors import ConvergenceError, require_memory
 from oddsmith._families import total_weights
 from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats
@@ -51,7 +51,10 @@ class Search:
         require_start(self.lams, grid.max_nonzero)
         while may_grow and is_whole and any(map(self._is_falling, self.scores)):
             more = self.lams[-1] * (lams[1] / lams[0]) ** np.arange(1, max(len(lams) // 4, 1) + 1)
-            is_whole = more[-1] > _SMALLEST_RATIO * lams[0] * 0.99 and self._add(more)
+            try:
+                is_whole = more[-1] > _SMALLEST_RATIO * lams[0] * 0.99 and self._add(more)
+            except ConvergenceError:  # Separable data; the grid ends where it was last solved.
+                break
         return [self._curve(which) for which, scores in enumerate(self.scores) if scores]
 
     def _add(self, lams: Floats) -> bool:

@@ -110,14 +110,14 @@ class Solver:
         if self.is_dense or n_columns <= _FEW_COLUMNS or n_rows * n_columns <= _FEW_VALUES:
             return everything
         entry = objective.pull(self.gradient[1]) * self.reach
-        if objective.loss.quadratic and n_rows > n_columns and not design.n_sparse:
-            # One Gram matrix then serves the whole path, if most columns will be needed anyway.
-            if (
-                n_columns <= 4000
-                and 2 * np.count_nonzero(entry > lams[-1]) > n_columns
-                and (wanted.sum() > 1 or n_columns <= 1000)
-            ):
-                return everything
+        # One Gram matrix serves a tall Gaussian path whole, if most columns will be needed anyway.
+        if (
+            objective.loss.quadratic
+            and not design.n_sparse
+            and n_columns < min(n_rows, 4000 if wanted.sum() > 1 else 1000)
+            and 2 * np.count_nonzero(entry > lams[-1]) > n_columns
+        ):
+            return everything
 
         count = int(np.flatnonzero(wanted)[:_BATCH][-1]) + 1
         while count > 1 and lams[count - 1] < 0.4 * lams[0] and wanted[: count - 1].any():

@@ -28,7 +28,7 @@ from oddsmith._selection.refits import Refits
 from oddsmith._selection.scope import Scope
 from oddsmith._selection.sweeps import Sweeps
 
-MAX_SWEPT_TERMS = 22
+MAX_SWEPT_TERMS = 40
 MAX_REFITTED_TERMS = 15
 _LEAST_GAIN = 1e-7
 
@@ -49,7 +49,7 @@ class Selection(Frozen, Reported):
     by_size : Table or None
         From `all_subsets`, the best model with each number of terms.
     n_models : int
-        How many were scored.
+        How many were scored. For Gaussian models, bounds rule out most without that.
     """
 
     fit: Fit
@@ -91,9 +91,9 @@ def all_subsets(
     n_threads: int | None = None,
     **options: Any,
 ) -> Selection:
-    """Score every subset of the terms in which each interaction has its margins.
+    """Find the best subsets of the terms in which each interaction has its margins.
 
-    The limit is 22 terms besides `keep` for a Gaussian model, and 15 for the others and for
+    The limit is 40 terms besides `keep` for a Gaussian model, and 15 for the others and for
     columns that are nearly dependent.
 
     Parameters
@@ -115,7 +115,10 @@ def all_subsets(
     solver = search.solver()
     if isinstance(solver, Refits):
         _check_limit(len(free), MAX_REFITTED_TERMS, " when the columns are nearly dependent")
-    models, values, ranks = solver.all_models()
+        models, values, ranks = solver.all_models()
+        n_models = len(models)
+    else:
+        models, values, ranks, n_models = solver.leading_models(search.penalty, n_best)
     scores, sizes = search.scores(values, ranks), np.bitwise_count(models)
 
     def terms_of(at: int) -> int:
@@ -134,9 +137,9 @@ def all_subsets(
     np.minimum.at(least, sizes, scores)
     leaders = np.flatnonzero(scores == least[sizes])
     leaders = leaders[np.unique(sizes[leaders], return_index=True)[1]]
-    table = tabulate(f"The best of {len(models):,} models by {criterion}", best)
+    table = tabulate(f"The best models by {criterion}", best)
     by_size = tabulate("The best model of each size", leaders)
-    selection = search.result(terms_of(best[0]), table, by_size, len(models))
+    selection = search.result(terms_of(best[0]), table, by_size, n_models)
     _with_warning(selection.fit)
     return selection
 
@@ -263,6 +266,10 @@ class _Search:
                 2 * k * (k + 1), spare, out=np.full(len(k), np.inf), where=spare > 0
             )
         return misfit
+
+    def penalty(self, ranks: Indices) -> Floats:
+        """What a Gaussian model's criterion adds to the log of its loss, on that log's scale."""
+        return self.scores(np.full(len(ranks), self.null_loss), ranks) / self.n_obs
 
     def table(self, title: str, names: list[str], values: Floats, ranks: NDArray[Any]) -> Table:
         deviance = 2 * np.maximum(values - self.family.floor(self.problem), 0)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from oddsmith._kernels.cholesky import factor_with_gaps
+from oddsmith._kernels.subset_bounds import Tree
 from oddsmith._matrix import Floats, Indices
 from oddsmith._penalised.compress import moments_of
 from oddsmith._selection.scope import Scope
 
 _LEAST_PIVOT = 1e-6  # Below this, cross-products lose the digits that tell models apart.
 _MAX_COLUMNS = 3000
-_BATCH = 2**16
 
 
 class Sweeps:
@@ -70,45 +69,34 @@ class Sweeps:
         steps = [self.scope.widths[t] * (-1 if self.current >> t & 1 else 1) for t in changes]
         return self.unit * (gram[-1, -1] - gains), self.rank + np.array(steps, np.intp)
 
-    def all_models(self) -> tuple[Indices, Floats, Indices]:
-        """Return every model's free terms (a bit for each, in order), its loss and its rank."""
+    def leading_models(
+        self, penalty: Callable[[Indices], Floats], n_best: int
+    ) -> tuple[Indices, Floats, Indices, int]:
+        """Find the best models overall and of each size, by log(loss) + penalty(rank).
+
+        Returns their free terms (a bit for each, in order), losses and ranks, among those of a few
+        others, and how many models were scored.
+        """
         scope = self.scope
-        rank = self.move_to(scope.kept)[1]
         free = scope.members(scope.everything & ~scope.kept)
-        left = np.append(~scope.columns(scope.kept), True)
-        steps = [
-            (
-                scope.widths[term],
-                sum(1 << k for k, t in enumerate(free) if scope.needs[term] >> t & 1),
-            )
-            for term in free
-        ]
-        start = self.gram[np.ix_(left, left)][..., None]
-        leaves = _branch(start, np.zeros(1, np.intp), np.array([rank]), steps, 0)
-        models, sums, ranks = map(np.concatenate, zip(*leaves, strict=True))
-        return models, self.unit * sums, ranks
-
-
-def _branch(
-    grams: Floats, models: Indices, ranks: Indices, steps: list[tuple[int, int]], at: int
-) -> Iterator[tuple[Indices, Floats, Indices]]:
-    """Decide a term for a batch of models, each with the Gram matrix of what it leaves unexplained.
-
-    The batch doubles as the matrices shrink, so a model costs a handful of operations.
-    """
-    if at == len(steps):
-        yield models, grams[0, 0], ranks
-        return
-    width, needs = steps[at]
-    allowed = np.flatnonzero(models & needs == needs) if needs else slice(None)
-    taken = grams[..., allowed]
-    for _ in range(width):
-        taken = taken[1:, 1:] - taken[1:, :1] * (taken[:1, 1:] / taken[0, 0])
-    without = grams[width:, width:], models, ranks
-    within = taken, models[allowed] | 1 << at, ranks[allowed] + width
-    if grams.size > _BATCH:
-        yield from _branch(*without, steps, at + 1)
-        yield from _branch(*within, steps, at + 1)
-    else:
-        both: list[Any] = [np.concatenate(p, axis=-1) for p in zip(without, within, strict=True)]
-        yield from _branch(both[0], both[1], both[2], steps, at + 1)
+        whole_rank = self.move_to(scope.everything)[1]
+        order = np.argsort(-self.neighbours(free)[0]).tolist() if free else []
+        terms = [free[at] for at in order]
+        columns = [*(j for term in terms for j in scope.spans[term]), -1]
+        swept = self.gram[np.ix_(columns, columns)]
+        swept[:-1, :-1] *= -1
+        needs = [sum(1 << k for k, t in enumerate(terms) if scope.needs[u] >> t & 1) for u in terms]
+        ranks = np.arange(whole_rank - len(columns) + 1, whole_rank + 1)
+        charge = penalty(ranks)
+        tree = Tree(
+            swept,
+            [scope.widths[term] for term in terms],
+            np.array(needs, np.intp),
+            np.exp(np.minimum(charge - min(charge[0], 1e300), 600)),
+            min(n_best, 2 ** len(free)),
+        )
+        found, extra_ranks, residuals = tree.search()
+        models = np.zeros_like(found)
+        for k, at in enumerate(order):
+            models |= (found >> k & 1) << at
+        return models, self.unit * residuals, ranks[extra_ranks], tree.n_scored

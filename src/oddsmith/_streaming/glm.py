@@ -9,10 +9,9 @@ import numpy as np
 
 from oddsmith._families import Family
 from oddsmith._glm.covariance import Sandwich
-from oddsmith._glm.estimate import limits
+from oddsmith._glm.estimate import public_coefficients
 from oddsmith._glm.fit import Fit
-from oddsmith._matrix import Floats, Matrix
-from oddsmith._model import read_only
+from oddsmith._matrix import Matrix
 from oddsmith._streaming.estimate import estimate
 from oddsmith._streaming.sandwich import sandwich_root
 from oddsmith._streaming.stream import Stream
@@ -38,22 +37,18 @@ def streamed_glm(
     if is_sampling and weights is not None and sample.weights is None:
         raise ValueError("for sampling weights, give the response as successes and failures")
     found, coordinates, proof = estimate(stream)
-    basis, totals, root = found.basis, stream.totals, None if cov is None else found.root
+    totals, root = stream.totals, None if cov is None else found.root
     scale = totals.n_counted / totals.n_obs if is_sampling else 1.0
     n_obs = totals.n_counted if is_sampling else totals.n_obs
     value = max(found.value, totals.floor)
 
-    coef = finite = basis.to_user(found.coef[..., None].copy())[..., 0]
-    finite[:, 0] += coordinates.level
-    direction = None
+    lengths = sample
     if proof is not None:
-        # `limits` needs only the columns' lengths, which one row can hold.
-        lengths = np.sqrt(proof.squares / (proof.squares[0] if sample.recipe.intercept else 1))
-        row = Matrix((lengths[None, sample.recipe.intercept :],), 1, sample.matrix.n_columns)
-        direction, is_free = limits(found, sample._replace(matrix=row, weights=None))
-        coef = np.where(is_free, np.copysign(np.inf, direction), coef)
-    if basis.aliased is not None:
-        coef = np.where(basis.aliased, np.nan, coef)
+        # The limits need only the columns' lengths, which one row can hold.
+        row = np.sqrt(proof.squares / (proof.squares[0] if sample.recipe.intercept else 1))
+        matrix = Matrix((row[None, sample.recipe.intercept :],), 1, sample.matrix.n_columns)
+        lengths = sample._replace(matrix=matrix, weights=None)
+    coefficients = public_coefficients(found, lengths, coordinates.level)
 
     spare = n_obs - found.coef.size if family.name == "gaussian" else None
     dispersion = 1.0 if spare is None else 2 * scale * value / spare if spare > 0 else math.nan
@@ -62,19 +57,15 @@ def streamed_glm(
     if cov not in ("model", None):
         root = sandwich_root(stream, coordinates, found, Sandwich(str(cov), not is_sampling), n_obs)
     if root is not None:
-        root = basis.to_user(root.reshape(*found.coef.shape, -1)).reshape(coef.size, -1)
+        root = found.root_for_user(root)
         root *= math.sqrt(dispersion) if cov == "model" else 1
     scaled = totals._replace(n_obs=n_obs, constant=scale * totals.constant)
 
-    def public(by_output: Floats) -> Floats:
-        return read_only(by_output.T if family.name == "multinomial" else by_output[0])
-
     return Fit(
-        public(coef),
+        coefficients[0],
         sample.recipe,
         family,
-        None if coef is finite else public(finite),
-        None if direction is None else public(direction),
+        *coefficients[1:],
         deviance=2 * scale * (value - totals.floor),
         null_deviance=2 * scale * max(found.null_value - totals.floor, 0),
         loglik=scaled.log_likelihood(sample, family, scale * value),
