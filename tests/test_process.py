@@ -144,8 +144,9 @@ def test_100_000_small_fits_do_not_grow_the_process():
             CALLS["glm"](X, y)
         return memory("resident")
 
-    before = after(1_000)
-    assert after(100_000) - before < 2**20
+    # A leak grows in every stretch; the allocator may take one more arena in some of them.
+    sizes = [after(count) for count in (1_000, 25_000, 25_000, 25_000, 25_000)]
+    assert np.median(np.diff(sizes)) < 2**17
 
 
 @pytest.mark.parametrize("name", CALLS)

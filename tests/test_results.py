@@ -42,6 +42,9 @@ MODELS = {
     "probabilities": lambda d: om.model_probabilities(
         {formula: om.laplace_evidence(formula, d) for formula in (FORMULA, "y ~ a")}
     ),
+    "stepwise": lambda d: om.stepwise(FORMULA, d),
+    "cross_validate": lambda d: om.cross_validate(FORMULA, d, folds=3),
+    "bootstrap": lambda d: om.bootstrap(FORMULA, d, replicates=20),
     "confusion": lambda d: om.confusion(d.y, (d.a > 0) * 1),
     "at a cutoff": lambda d: om.roc(d.y, d.p).at(0.5),
     "interval": lambda d: om.roc(d.y, d.p).auc_interval(),

@@ -18,8 +18,9 @@ from oddsmith._families import find_family
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
 from oddsmith._model import Model, read_only
+from oddsmith._options import read_count, read_flag, read_number
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
-from oddsmith._penalised.penalty import Penalty, read_count, read_flag, read_number
+from oddsmith._penalised.penalty import Penalty
 from oddsmith._penalised.solver import Solver
 
 _STRIDE = 4.0

@@ -18,11 +18,11 @@ from oddsmith._bayes.priors import make_prior, positive_number
 from oddsmith._bayes.setup import binomial_setup, gaussian_setup
 from oddsmith._bayes.standard import Standardised
 from oddsmith._errors import ConvergenceError
-from oddsmith._evaluate.inputs import check_choice, whole_number
 from oddsmith._families import find_family, total_weights
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
 from oddsmith._model import read_only
+from oddsmith._options import check_choice, read_count
 
 MAX_CHAINS = 1024
 MAX_STEPS = 10**9
@@ -96,11 +96,11 @@ def bayes(
     """
     check_choice(family, "family", ("binomial", "gaussian"))
     distribution, n_threads = find_family(family, link), thread_count(n_threads)
-    draws = whole_number(draws, "draws", 4, MAX_STEPS)
-    warmup = whole_number(warmup, "warmup", 0, MAX_STEPS)
-    chains = whole_number(chains, "chains", 1, MAX_CHAINS)
-    thin = None if thin is None else whole_number(thin, "thin", 1, MAX_STEPS)
-    *seeds, last_seed = np.random.SeedSequence(whole_number(seed, "seed", 0)).spawn(chains + 1)
+    draws = read_count(draws, "draws", 4, MAX_STEPS)
+    warmup = read_count(warmup, "warmup", 0, MAX_STEPS)
+    chains = read_count(chains, "chains", 1, MAX_CHAINS)
+    thin = None if thin is None else read_count(thin, "thin", 1, MAX_STEPS)
+    *seeds, last_seed = np.random.SeedSequence(read_count(seed, "seed", 0)).spawn(chains + 1)
     if sigma is not None and family != "gaussian":
         raise ValueError(f"sigma applies to family='gaussian', not to {family!r}")
     sigma = None if sigma is None else positive_number(sigma, "sigma")

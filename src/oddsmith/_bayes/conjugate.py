@@ -13,11 +13,11 @@ from oddsmith._bayes.posterior import tails
 from oddsmith._bayes.priors import positive_number, positive_pair
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
-from oddsmith._evaluate.inputs import check_choice
 from oddsmith._families import find_family
 from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
 from oddsmith._matrix import Floats
 from oddsmith._model import Model, linear_predictors, read_only
+from oddsmith._options import check_choice
 
 _ROWS_PER_BLOCK = 4096
 

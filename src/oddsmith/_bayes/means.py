@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith._bayes.priors import positive_number
-from oddsmith._evaluate.inputs import check_choice, number
 from oddsmith._input.vectors import numeric_vector
 from oddsmith._matrix import Floats, Indices
+from oddsmith._options import check_choice, read_number
 
 MAX_Z = 1e50
 _KNOTS_PER_UNIT = 1024
@@ -66,7 +66,7 @@ def _with_threshold(y: Any, threshold: float | None, sd: float) -> tuple[Floats,
     values, sd = numeric_vector(y, "y"), positive_number(sd, "sd")
     if threshold is None:
         return values, sd * math.sqrt(2 * math.log(max(len(values), 1)))
-    return values, number(threshold, "threshold", 0)
+    return values, read_number(threshold, "threshold", 0)
 
 
 def horseshoe_mean(y: Any, *, sd: float = 1.0, scale: float | None = None) -> Floats:
@@ -88,7 +88,7 @@ def horseshoe_mean(y: Any, *, sd: float = 1.0, scale: float | None = None) -> Fl
     if largest > MAX_Z:
         raise ValueError(f"y is over {MAX_Z:g} times sd in row {sizes.argmax()}")
     if scale is not None:
-        low = high = math.log(number(positive_number(scale, "scale"), "scale", 1e-12, 1e12))
+        low = high = math.log(read_number(positive_number(scale, "scale"), "scale", 1e-12, 1e12))
     if not len(values):
         return values.copy()
     if scale is None:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
-from oddsmith._evaluate.inputs import check_choice, share, whole_number
 from oddsmith._families import Family
 from oddsmith._input import Recipe, take_rows
 from oddsmith._matrix import Floats, Indices, Matrix
@@ -24,6 +23,7 @@ from oddsmith._model import (
     linear_predictors,
     read_only,
 )
+from oddsmith._options import check_choice, read_count, read_share
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ class MixingWarning(UserWarning):
 
 
 def tails(level: float) -> list[float]:
-    return [(1 - share(level, "level")) / 2, (1 + level) / 2]
+    return [(1 - read_share(level, "level")) / 2, (1 + level) / 2]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -237,7 +237,7 @@ class Posterior(Frozen):
     ) -> Iterator[Floats]:
         """Yield (draw, row) for a few rows at a time."""
         check_choice(type, "type", ("response", "link", "outcome"))
-        rng = np.random.default_rng(whole_number(seed, "seed", 0))
+        rng = np.random.default_rng(read_count(seed, "seed", 0))
         # One pass over all the rows, so that an error gives the user's row number.
         linear_predictors(self.recipe, matrix, self.coef[None], n_threads)
         step = max(_VALUES_PER_BLOCK // self.scale.size, 8)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from oddsmith._evaluate.inputs import check_choice, number
+from oddsmith._options import check_choice, read_number
 
 PRIORS = ("normal", "lasso", "elastic_net", "bridge", "horseshoe", "spike_slab")
 TAIL_SCALE = 5.0
@@ -31,9 +31,9 @@ class Prior(NamedTuple):
 
 
 def positive_number(value: Any, name: str) -> float:
-    if number(value, name) <= 0:
+    if read_number(value, name) <= 0:
         raise ValueError(f"{name} must be above 0, not {value}")
-    return number(value, name, 1e-100, 1e100)
+    return read_number(value, name, 1e-100, 1e100)
 
 
 def positive_pair(value: Any, name: str) -> tuple[float, float]:
@@ -66,10 +66,10 @@ def make_prior(
     if name in ("normal", "lasso"):
         kind, shape = "elastic_net", float(name == "lasso")
     elif name == "elastic_net":
-        shape = number(given.get("l1_ratio", 0.5), "l1_ratio", 0, 1)
+        shape = read_number(given.get("l1_ratio", 0.5), "l1_ratio", 0, 1)
         shape = shape if shape > 1e-50 else 0.0
     elif name == "bridge":
-        shape = number(given.get("exponent", 0.5), "exponent", 0.1, 2)
+        shape = read_number(given.get("exponent", 0.5), "exponent", 0.1, 2)
         if shape == 2:
             raise ValueError("exponent must be below 2, which is prior='normal'")
         typical *= math.sqrt(math.gamma(1 / shape) / math.gamma(3 / shape))
@@ -80,14 +80,14 @@ def make_prior(
             shape / math.sqrt(n_obs) if name == "horseshoe" else typical * math.sqrt(1 + 1 / shape)
         )
     if scale is not None:
-        scale = number(positive_number(scale, "scale"), "scale", 1e-12, 1e12)
+        scale = read_number(positive_number(scale, "scale"), "scale", 1e-12, 1e12)
     return Prior(kind, shape, scale, typical, _damping(tail_scale, family))
 
 
 def _inclusion_odds(expected_size: float | None, n_columns: int) -> float:
     if expected_size is None:
         return 1.0 if n_columns <= 20 else 10 / (n_columns - 10)
-    if not 0 < number(expected_size, "expected_size") < n_columns:
+    if not 0 < read_number(expected_size, "expected_size") < n_columns:
         raise ValueError(
             f"expected_size must be above 0 and below the number of columns, {n_columns:,}, "
             f"not {expected_size}"

@@ -13,7 +13,6 @@ from oddsmith._evaluate.inputs import (
     Mask,
     Scores,
     binary_rows,
-    check_choice,
     check_class_totals,
     check_no_nan,
     class_columns,
@@ -27,6 +26,7 @@ from oddsmith._input.vectors import check_length
 from oddsmith._kernels import sweep
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats, Indices
+from oddsmith._options import check_choice
 
 _SAFE_EXPONENT = 100
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._evaluate.inputs import check_choice, share, whole_number
 from oddsmith._evaluate.interval import Interval
 from oddsmith._kernels import resample
 from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats
+from oddsmith._options import check_choice, read_count, read_share
 
 if TYPE_CHECKING:
     from oddsmith._evaluate.curve import Roc
@@ -34,9 +34,9 @@ def bootstrap(
     if not callable(statistic):
         check_choice(statistic, "statistic", ("auc", "average_precision", "ks"))
     measure = statistic if callable(statistic) else attrgetter(statistic)
-    tail = (1 - share(level, "level")) / 2
-    shape = whole_number(replicates, "replicates", 2, MAX_REPLICATES), 2
-    seeds = np.random.default_rng(whole_number(seed, "seed", 0)).integers(
+    tail = (1 - read_share(level, "level")) / 2
+    shape = read_count(replicates, "replicates", 2, MAX_REPLICATES), 2
+    seeds = np.random.default_rng(read_count(seed, "seed", 0)).integers(
         2**64, size=shape, dtype=np.uint64
     )
     if not 2 <= min(curve.n_positive, curve.n_negative) <= curve.n_rows < 2**53:

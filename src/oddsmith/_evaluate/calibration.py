@@ -12,16 +12,11 @@ import numpy as np
 
 import oddsmith
 from oddsmith._evaluate.curve import Roc, checked_roc
-from oddsmith._evaluate.inputs import (
-    as_probabilities,
-    binary_rows,
-    check_choice,
-    score_vector,
-    whole_number,
-)
+from oddsmith._evaluate.inputs import as_probabilities, binary_rows, score_vector
 from oddsmith._evaluate.result import Result, cell
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
+from oddsmith._options import check_choice, read_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -114,7 +109,7 @@ def calibration(
     Calibration
     """
     check_choice(strategy, "strategy", ("quantile", "uniform"))
-    bins = whole_number(bins, "bins", 1, MAX_BINS)
+    bins = read_count(bins, "bins", 1, MAX_BINS)
     is_positive, labels, weights = binary_rows(y, weights, positive, probability=probability)
     scores = score_vector(probability, "probability", len(is_positive))
     n_threads = thread_count(n_threads)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.inputs import number
 from oddsmith._evaluate.result import Result, cell
 from oddsmith._input.columns import length, read_column, refuse_missing
 from oddsmith._input.factors import Factor, as_factor, listed, recode, without_unused
 from oddsmith._input.vectors import check_aligned, check_length, weight_vector
 from oddsmith._matrix import Floats
+from oddsmith._options import read_number
 
 MAX_CLASSES = 5000
 
@@ -104,7 +104,7 @@ class Confusion(Result):
 
     def f_beta(self, beta: float) -> Any:
         """The F score that counts recall `beta` times as much as precision."""
-        squared = number(beta, "beta", 0, 1e100) ** 2
+        squared = read_number(beta, "beta", 0, 1e100) ** 2
         return _share((1 + squared) * self.tp, squared * self.fn + self.fp)
 
     @property

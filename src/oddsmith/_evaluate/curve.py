@@ -15,13 +15,14 @@ from oddsmith._evaluate.bootstrap import bootstrap
 from oddsmith._evaluate.confusion import Confusion
 from oddsmith._evaluate.cutoffs import best_within_floors, criterion_values, first_reachable, locate
 from oddsmith._evaluate.delong import auc_variance, delong_interval
-from oddsmith._evaluate.inputs import Mask, Scores, binary_rows, number, refuse_nan, score_vector
+from oddsmith._evaluate.inputs import Mask, Scores, binary_rows, refuse_nan, score_vector
 from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.profit import ProfitCurve, payoff_matrix
 from oddsmith._evaluate.result import Result, read_only
 from oddsmith._kernels import sweep
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
+from oddsmith._options import read_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -157,10 +158,10 @@ class Roc(Result):
         if (max_fpr is None) == (min_tpr is None):
             raise ValueError("give exactly one of max_fpr and min_tpr")
         if max_fpr is None:
-            width = 1 - number(min_tpr, "min_tpr", 0, 1)
+            width = 1 - read_number(min_tpr, "min_tpr", 0, 1)
             x, height = 1 - self.tpr[::-1], 1 - self.fpr[::-1]
         else:
-            width, x, height = number(max_fpr, "max_fpr", 0, 1), self.fpr, self.tpr
+            width, x, height = read_number(max_fpr, "max_fpr", 0, 1), self.fpr, self.tpr
         if not width:
             raise ValueError("max_fpr must be above 0, and min_tpr below 1")
         stop = int(np.searchsorted(x, width))

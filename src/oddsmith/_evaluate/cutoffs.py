@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith._evaluate.confusion import Confusion
-from oddsmith._evaluate.inputs import check_choice, number, read_scores, refuse_nan
+from oddsmith._evaluate.inputs import read_scores, refuse_nan
 from oddsmith._matrix import Floats
+from oddsmith._options import check_choice, read_number
 
 CRITERIA = ("youden", "f1", "mcc", "accuracy")
 
@@ -46,7 +47,7 @@ def best_within_floors(points: Confusion, values: Floats | None, floors: dict[st
     allowed = np.ones(len(points.tp), bool)
     for rate, floor in floors.items():
         # A rate that equals its floor can be computed a rounding error short of it.
-        allowed &= getattr(points, rate) >= number(floor, f"min_{rate}", 0, 1) * (1 - 1e-15)
+        allowed &= getattr(points, rate) >= read_number(floor, f"min_{rate}", 0, 1) * (1 - 1e-15)
     candidates = np.flatnonzero(allowed)
     if not len(candidates):
         wanted = " and ".join(f"min_{rate}={floor}" for rate, floor in floors.items())

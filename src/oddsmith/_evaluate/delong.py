@@ -21,13 +21,13 @@ from oddsmith._evaluate.inputs import (
     check_class_totals,
     check_no_nan,
     score_vector,
-    share,
 )
 from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.ranks import points_of_rows
 from oddsmith._evaluate.result import Result
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
+from oddsmith._options import read_share
 
 _BLOCK = 16384  # points whose temporaries stay in cache
 
@@ -173,4 +173,4 @@ def _check_counts(*totals: float) -> None:
 
 
 def _normal_reach(level: float) -> float:
-    return -NormalDist().inv_cdf((1 - share(level, "level")) / 2)
+    return -NormalDist().inv_cdf((1 - read_share(level, "level")) / 2)

@@ -6,14 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.inputs import (
-    as_probabilities,
-    check_class_totals,
-    class_rows,
-    score_vector,
-    share,
-)
+from oddsmith._evaluate.inputs import as_probabilities, check_class_totals, class_rows, score_vector
 from oddsmith._matrix import Floats
+from oddsmith._options import read_share
 
 
 def balanced_weights(y: Any, weights: Any = None) -> Floats:
@@ -56,7 +51,7 @@ def correct_prevalence(probability: Any, *, trained: float, actual: float) -> An
     -------
     float or ndarray
     """
-    trained, actual = share(trained, "trained"), share(actual, "actual")
+    trained, actual = read_share(trained, "trained"), read_share(actual, "actual")
     is_scalar = np.ndim(probability) == 0
     scores = score_vector([probability] if is_scalar else probability, "probability", None)
     values = as_probabilities(scores, "probability")

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._input.columns import as_array, library_of, read_column
-from oddsmith._input.factors import Factor, listed, plain
+from oddsmith._input.factors import Factor, listed
 from oddsmith._input.labels import encode_binary, encode_classes
 from oddsmith._input.vectors import (
     as_float64,
@@ -132,37 +131,6 @@ def check_rows_sum_to_one(probabilities: Floats, name: str) -> None:
             f"{name} has a column for each class, so its rows must sum to 1, "
             f"but row {row} sums to {sums[row]:g}"
         )
-
-
-def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
-    """Check a finite number between `low` and `high`, both included."""
-    if not isinstance(value, Real) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, not {value}")
-    if not low <= float(value) <= high:
-        allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
-        raise ValueError(f"{name} must be {allowed}, not {value}")
-    return float(value)
-
-
-def share(value: Any, name: str) -> float:
-    """Check a number strictly between 0 and 1."""
-    if not 0 < number(value, name) < 1:
-        raise ValueError(f"{name} must be above 0 and below 1, not {value}")
-    return float(value)
-
-
-def whole_number(value: Any, name: str, low: int, high: float = math.inf) -> int:
-    if not isinstance(plain(value), int) or isinstance(plain(value), bool):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    number(value, name, low, high)
-    return int(value)
-
-
-def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
-        raise ValueError(f"{name} must be one of {listed(choices, len(choices))}, not {value!r}")
 
 
 def _as_scores(array: NDArray[Any], name: str) -> Scores:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith._evaluate.cutoffs import best_point, first_reachable, locate
-from oddsmith._evaluate.inputs import binary_rows, check_no_nan, number, read_scores, score_vector
+from oddsmith._evaluate.inputs import binary_rows, check_no_nan, read_scores, score_vector
 from oddsmith._evaluate.ranks import points_of_rows
 from oddsmith._evaluate.result import Result
 from oddsmith._input.vectors import numeric_vector
 from oddsmith._matrix import Floats
+from oddsmith._options import read_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -95,7 +96,7 @@ def profit_curve(
     scores = score_vector(score, "score", n_rows)
     check_no_nan(scores, "score")
     cost_fp, cost_fn, gain_tp, gain_tn = (
-        numeric_vector(value, name, n_rows) if np.ndim(value) else number(value, name)
+        numeric_vector(value, name, n_rows) if np.ndim(value) else read_number(value, name)
         for name, value in stakes.items()
     )
     flagged = np.where(is_positive, gain_tp, -cost_fp)
@@ -169,4 +170,4 @@ def _error_cost(value: Any, name: str) -> float:
             f"{name} must be one number, since a curve keeps no rows; for a cost for each row, use "
             f"profit_curve(y, score, {name}=...).best_cutoff()"
         )
-    return 1.0 if value is None else number(value, name, 0)
+    return 1.0 if value is None else read_number(value, name, 0)

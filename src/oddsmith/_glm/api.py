@@ -80,7 +80,7 @@ def glm(
             X, y, distribution, firth, cov, cluster, weight_kind, n_threads, weights=weights,
             offset=offset, intercept=intercept, positive=positive, missing=missing,
         )  # fmt: skip
-        return _with_warning(fit)
+        return with_warning(fit)
     problem = prepare(
         X,
         y,
@@ -109,10 +109,10 @@ def glm(
             sandwich = Sandwich.of(problem, cov, weight_kind)
     threads = thread_count(n_threads)
     fit = fit_problem(problem, distribution, firth, cov is not None, threads, sandwich, origin)
-    return fit if fit._direction is None else _with_warning(fit)
+    return fit if fit._direction is None else with_warning(fit)
 
 
-def _with_warning(fit: Fit) -> Fit:
+def with_warning(fit: Fit) -> Fit:
     if fit._direction is not None:
         warnings.warn(
             f"the data are separated: {listed(fit.separated)} have no finite estimate, and are "

@@ -69,7 +69,7 @@ def sandwich_root(found: Estimate, problem: Problem, sandwich: Sandwich, n_obs: 
                 "a coefficient; 'HC0' and 'HC1' are defined"
             )
     if sandwich.clusters is None or n_clusters is None:
-        meat = _meat(influence.design, score, share)
+        meat = summed_meat(influence.design, score, share)
         scale = n_obs / (n_obs - rank) if kind == "HC1" else 1
     else:
         meat = _clustered_meat(found.basis, score, sandwich.clusters)
@@ -92,7 +92,7 @@ def augmented_root(found: Estimate) -> Floats:
     return newton.covariance_root()[0]
 
 
-def _meat(design: Design, score: Floats, share: Floats | float) -> Floats:
+def summed_meat(design: Design, score: Floats, share: Floats | float) -> Floats:
     n_outputs, width = len(score), design.n_columns
     meat = np.empty((n_outputs, width, n_outputs, width))
     for k, m in combinations_with_replacement(range(n_outputs), 2):

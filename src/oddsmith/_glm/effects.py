@@ -46,7 +46,7 @@ def marginal_effects(
     for name in names:
         if name not in using:
             raise ValueError(f"{name!r} is not among the variables {listed(tuple(using))}")
-    rows = _Rows(fit, data, weights, offset, thread_count(n_threads))
+    rows = Rows(fit, data, weights, offset, thread_count(n_threads))
     coef = fit.coef.reshape(len(fit.coef), -1)
     labels, estimates, errors, notes = [], [], [], {}
     for name in names:
@@ -82,7 +82,7 @@ def marginal_effects(
     )
 
 
-class _Rows:
+class Rows:
     """The rows to average over."""
 
     def __init__(self, fit: Fit, data: Any, weights: Any, offset: Any, n_threads: int) -> None:

@@ -24,7 +24,7 @@ Mask = NDArray[np.bool_]
 
 _VANISHING = 1e-4  # A fitted probability below this may be on its way to zero.
 _IMPOSSIBLE = -1e30  # An offset that rules a class out.
-_NOISE = 1e-9
+MARGIN_NOISE = 1e-9
 
 
 class Separation(NamedTuple):
@@ -37,7 +37,7 @@ class Separation(NamedTuple):
     loss: losses.Loss  # Of the remaining data.
 
 
-class _SingleOutput:
+class RowMargins:
     """Each row has one margin. A row that is not at an end of the range must not move at all."""
 
     def __init__(self, loss: losses.Loss) -> None:
@@ -64,7 +64,7 @@ class _SingleOutput:
         return type(loss)(loss.response, weights, loss.row_offset if keep_offset else None)
 
 
-class _Classes:
+class ClassMargins:
     """Each row has a margin against every class."""
 
     def __init__(self, loss: losses.Loss) -> None:
@@ -100,7 +100,7 @@ class _Search:
         rounding = 1e-18 * moments(design, weights)[1]
         rounding[: design.n_columns - basis.n_computed] = 0
         self.rounding = np.tile(rounding, loss.n_outputs)
-        self.rows = _Classes(loss) if loss.coupled else _SingleOutput(loss)
+        self.rows = ClassMargins(loss) if loss.coupled else RowMargins(loss)
 
     def margins(self, direction: Floats) -> Floats:
         return self.rows.margins(multiply(self.design, direction.reshape(self.shape)))
@@ -118,7 +118,7 @@ class _Search:
     def certified(self, direction: Floats, suspects: Mask) -> tuple[Mask, Floats] | None:
         """Check a direction against all of the data, and return the outcomes it separates."""
         margins = self.margins(direction)
-        noise = _NOISE * margins.max()
+        noise = MARGIN_NOISE * margins.max()
         outcomes = suspects & (margins > noise)
         residue = np.abs(margins[~outcomes]).max(initial=0)
         if not outcomes.any() or residue > noise:

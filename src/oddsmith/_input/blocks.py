@@ -41,7 +41,7 @@ def take_columns(matrix: Matrix, columns: ArrayLike) -> Matrix:
     is_kept = np.zeros(matrix.n_columns, np.bool_)
     is_kept[_selector(columns)] = True
     blocks: list[Block] = []
-    for block, span in _spans(matrix):
+    for block, span in column_spans(matrix):
         marks = is_kept[span]
         kept = np.flatnonzero(marks)
         if len(kept) == len(marks):
@@ -57,7 +57,7 @@ def take_columns(matrix: Matrix, columns: ArrayLike) -> Matrix:
 def split_coded(matrix: Matrix) -> tuple[Matrix, NDArray[np.bool_], list[tuple[Codes, slice]]]:
     """Return the columns that are not codes, a mask of them, and each block of codes."""
     is_kept = np.ones(matrix.n_columns, np.bool_)
-    coded = [(block, span) for block, span in _spans(matrix) if isinstance(block, Codes)]
+    coded = [(block, span) for block, span in column_spans(matrix) if isinstance(block, Codes)]
     for _, span in coded:
         is_kept[span] = False
     blocks = tuple(block for block in matrix.blocks if not isinstance(block, Codes))
@@ -67,7 +67,7 @@ def split_coded(matrix: Matrix) -> tuple[Matrix, NDArray[np.bool_], list[tuple[C
 def to_dense(matrix: Matrix) -> Floats:
     """Return a new float64 array of all the columns, in Fortran order."""
     dense = np.zeros((matrix.n_rows, matrix.n_columns), order="F")
-    for block, span in _spans(matrix):
+    for block, span in column_spans(matrix):
         if isinstance(block, Codes):
             rows = np.flatnonzero(block.codes >= 0)
             dense[:, span][rows, block.codes[rows]] = (
@@ -85,7 +85,7 @@ def refuse_non_finite(matrix: Matrix, recipe: Recipe, rows: Indices | None = Non
     """
     found = [
         (place[0], span.start + place[1], place[2])
-        for block, span in _spans(matrix)
+        for block, span in column_spans(matrix)
         if (place := _first_non_finite(block)) is not None
     ]
     if found:
@@ -138,7 +138,7 @@ def _selector(choice: ArrayLike) -> NDArray[Any]:
     return array if array.size else array.astype(np.intp)
 
 
-def _spans(matrix: Matrix) -> Iterator[tuple[Block, slice]]:
+def column_spans(matrix: Matrix) -> Iterator[tuple[Block, slice]]:
     start = 0
     for block in matrix.blocks:
         stop = start + (block.n_columns if isinstance(block, Codes) else block.shape[1])

@@ -87,21 +87,21 @@ def prepare(
     if offset is not None:
         extras["offset"] = offset
 
-    rows = _Rows(family, missing == "drop")
+    rows = Rows(family, missing == "drop")
     formula = first if isinstance(first, str) else None
     if isinstance(second, str) and formula is None:
         raise TypeError(f"y must hold values, not {second!r}; a formula goes before its data")
     table = as_predictor_table(first) if formula is None else as_table(second)
     layout: Layout | int
     if table is not None:
-        plan = _plan(table, formula, extras, family)
+        plan = plan_terms(table, formula, extras, family)
         intercept = intercept and plan.intercept
         matrix, layout, evaluator = _read_table(
             table, plan._replace(intercept=intercept), second, extras, rows, every_level, constants
         )
         node = plan.response
     elif formula is None:
-        matrix = _read_array(first, second, extras, rows)
+        matrix = read_array(first, second, extras, rows)
         layout, node = matrix.n_columns, None
     else:
         raise TypeError(
@@ -110,7 +110,7 @@ def prepare(
     if not (matrix.n_columns or intercept):
         raise ValueError("the model has no columns and no intercept")
 
-    name = _name_of(second) if node is None else label(node)
+    name = response_name(second) if node is None else label(node)
     weights, offset = rows.weights, rows.offset
     y, trials, classes = learn_response(rows.observed, name, family, positive, weights, rows.kept)
     if offset is not None and family == "multinomial" and offset.shape[1] != len(classes or ()):
@@ -168,10 +168,10 @@ def prepare_again(
 
 def read_again(
     recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool, also: Iterable[str]
-) -> tuple[Any, _Rows]:
+) -> tuple[Any, Rows]:
     """Return the complete rows as data for `recipe.matrix`, `also` with those columns."""
     family = recipe.outcome.family or ""
-    rows, given = _Rows(family, drop), {k: v for k, v in extras.items() if v is not None}
+    rows, given = Rows(family, drop), {k: v for k, v in extras.items() if v is not None}
     observed = [] if y is None else read_observed(y, family)
     table = recipe._table(data)
     if table is None:
@@ -184,7 +184,7 @@ def read_again(
     return rows.complete(n_rows, columns, observed, given), rows
 
 
-class _Rows:
+class Rows:
     """Everything but the predictors that has a value in each row."""
 
     count: int
@@ -270,7 +270,7 @@ class _Rows:
             check_finite(column, title, self.kept)
 
 
-def _read_array(X: Any, y: Any, extras: dict[str, Any], rows: _Rows) -> Matrix:
+def read_array(X: Any, y: Any, extras: dict[str, Any], rows: Rows) -> Matrix:
     if extras:
         check_aligned(y=y, **extras)
     matrix = array_matrix(X, "X")
@@ -279,7 +279,7 @@ def _read_array(X: Any, y: Any, extras: dict[str, Any], rows: _Rows) -> Matrix:
     return rows.keep(matrix)
 
 
-def _plan(table: Table, formula: str | None, extras: dict[str, Any], family: str) -> Plan:
+def plan_terms(table: Table, formula: str | None, extras: dict[str, Any], family: str) -> Plan:
     """Expand the formula, and replace the column names among `extras` by the columns."""
     named = {key: value for key, value in extras.items() if isinstance(value, str)}
     table.require(named.values())
@@ -303,7 +303,7 @@ def _read_table(
     plan: Plan,
     y: Any,
     extras: dict[str, Any],
-    rows: _Rows,
+    rows: Rows,
     every_level: bool,
     constants: Constants | None,
 ) -> tuple[Matrix, Layout, Evaluator]:
@@ -324,7 +324,7 @@ def _read_variables(
     plan: Plan,
     y: Any,
     extras: dict[str, Any],
-    rows: _Rows,
+    rows: Rows,
     constants: Constants | None,
 ) -> Evaluator:
     predictors = names_in(*plan.features, *plan.offsets)
@@ -351,7 +351,7 @@ def _read_variables(
     return evaluator
 
 
-def _name_of(y: Any) -> str:
+def response_name(y: Any) -> str:
     name = getattr(y, "name", None)
     return name if isinstance(name, str) and name else "y"
 

@@ -105,8 +105,8 @@ def learn_response(
         y, trials = _counts(observed, name, rows)
     elif weights is not None and _holds_proportions(column):
         y, trials = float_vector(column, name), weights
-        _check_whole(trials, "weights, as the trials of proportions,", rows)
-        _check_whole(y * trials, f"{name} times weights, as successes,", rows)
+        check_whole(trials, "weights, as the trials of proportions,", rows)
+        check_whole(y * trials, f"{name} times weights, as successes,", rows)
     else:
         column = without_weightless(column, name, weights)
         is_positive, labels = binary_labels(column, positive, name, rows, _OTHER_RESPONSES)
@@ -151,12 +151,12 @@ def _counts(observed: Observed, name: str, rows: Indices | None) -> tuple[Floats
     for column, what in zip(observed, ("successes", "failures"), strict=True):
         title = f"{name} ({what})"
         counts.append(_numbers(column, title, "poisson", rows))
-        _check_whole(counts[-1], title, rows)
+        check_whole(counts[-1], title, rows)
     trials = counts[0] + counts[1]
     return np.divide(counts[0], trials, out=np.zeros_like(trials), where=trials > 0), trials
 
 
-def _check_whole(counts: Floats, title: str, rows: Indices | None) -> None:
+def check_whole(counts: Floats, title: str, rows: Indices | None) -> None:
     # R allows the same slack, for proportions that were rounded when they were written down.
     broken = np.abs(counts - np.rint(counts)) > 1e-3
     if broken.any():

@@ -13,7 +13,7 @@ from oddsmith._kernel_models.results import CVKernel, KernelModel
 from oddsmith._kernel_models.training import Training, read_settings
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import read_only
-from oddsmith._penalised.penalty import read_number, read_numbers
+from oddsmith._options import read_number, read_numbers
 from oddsmith._resampling import find_metric, make_folds, one_se_choice, per_row_inputs
 
 _TINY = 1e-300

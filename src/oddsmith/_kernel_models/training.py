@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith._errors import require_memory
-from oddsmith._evaluate.inputs import check_choice
 from oddsmith._families import Family, total_weights
 from oddsmith._input import Problem, refuse_non_finite, to_dense
 from oddsmith._kernel_models.exact import ExactSpace
@@ -19,7 +18,7 @@ from oddsmith._kernel_models.results import KernelModel
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import read_only
-from oddsmith._penalised.penalty import read_count, read_flag, read_number
+from oddsmith._options import check_choice, read_count, read_flag, read_number
 from oddsmith._resampling import subset
 
 _MAX_EXACT_ROWS = 10_000

@@ -11,10 +11,11 @@ from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
+from oddsmith._options import read_number
 from oddsmith._penalised.fitter import PATH_TOLERANCE, SINGLE_TOLERANCE, Fitter
 from oddsmith._penalised.grid import Grid, read_grid
 from oddsmith._penalised.path import Path, assemble, model_of
-from oddsmith._penalised.penalty import read_number, read_penalty, read_relax
+from oddsmith._penalised.penalty import read_penalty, read_relax
 from oddsmith._penalised.relax import relaxed
 from oddsmith._penalised.solutions import Solutions
 from oddsmith._streaming.detect import is_streamed

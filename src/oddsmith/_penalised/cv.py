@@ -12,9 +12,10 @@ import numpy as np
 from oddsmith._families import find_family
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
+from oddsmith._options import read_flag, read_numbers
 from oddsmith._penalised.curve import CVPath
 from oddsmith._penalised.grid import read_grid
-from oddsmith._penalised.penalty import read_flag, read_numbers, read_penalty
+from oddsmith._penalised.penalty import read_penalty
 from oddsmith._penalised.search import Search
 from oddsmith._penalised.trials import Trials
 from oddsmith._resampling import find_metric, make_folds, per_row_inputs

@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith._families import total_weights
 from oddsmith._input import Problem
 from oddsmith._matrix import Floats
-from oddsmith._penalised.penalty import read_count, read_number, read_numbers
+from oddsmith._options import read_count, read_number, read_numbers
 
 _MAX_LAMBDAS = 100_000
 

@@ -18,7 +18,7 @@ from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Frozen, Model, check_prediction_type, class_labels, read_only
-from oddsmith._penalised.penalty import read_number
+from oddsmith._options import read_number
 from oddsmith._penalised.solutions import Solutions
 
 if TYPE_CHECKING:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Mapping
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith._input import Recipe
 from oddsmith._matrix import Floats
+from oddsmith._options import read_flag, read_number
 
 
 class Penalty(NamedTuple):
@@ -22,49 +21,6 @@ class Penalty(NamedTuple):
     lower: Floats | float = -math.inf
     upper: Floats | float = math.inf
     standardize: bool = True
-
-
-def read_number(value: Any, name: str, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    if not (low <= float(value) <= high and math.isfinite(value)):
-        limits = f"from {low:g} to {high:g}" if high < math.inf else f"and at least {low:g}"
-        raise ValueError(f"{name} must be finite{',' * (high < math.inf)} {limits}, not {value!r}")
-    return float(value)
-
-
-def read_numbers(given: Any, name: str, low: float, high: float) -> Floats:
-    """Read one number or a list of them."""
-    if isinstance(given, Real | str):
-        return np.array([read_number(given, name, low, high)])
-    try:
-        values = np.atleast_1d(given)
-    except ValueError:
-        values = np.array([None])
-    if values.dtype.kind not in "iuf":
-        raise TypeError(f"{name} must be a number or a list of numbers")
-    if values.ndim != 1 or not len(values):
-        raise ValueError(f"{name} must be a number or a list of numbers, not shape {values.shape}")
-    values = values.astype(np.float64)
-    if not (low <= values.min() and values.max() <= min(high, sys.float_info.max)):
-        for place, value in enumerate(values.tolist()):
-            read_number(value, f"{name}[{place}]", low, high)
-    return values
-
-
-def read_count(value: Any, name: str, low: int, high: int = sys.maxsize) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not low <= int(value) <= high:
-        limit = f"at least {low}" if int(value) < low else f"at most {high:,}"
-        raise ValueError(f"{name} must be {limit}, not {value!r}")
-    return int(value)
-
-
-def read_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, (bool, np.bool_)):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def read_relax(relax: Any) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith._input.factors import listed
 from oddsmith._matrix import Floats
-from oddsmith._penalised.penalty import read_count
+from oddsmith._options import read_count
 from oddsmith._penalised.reports import penalty_name
 from oddsmith._plot.canvas import axes_or_new, literal
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith._evaluate.area import column_aucs, moderated
-from oddsmith._evaluate.inputs import check_choice
 from oddsmith._families import Family
 from oddsmith._kernels import loss as losses
 from oddsmith._matrix import Floats
+from oddsmith._options import check_choice
 
 
 class Metric(NamedTuple):

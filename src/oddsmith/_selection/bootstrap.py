@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from oddsmith._display import Report, Reported
-from oddsmith._evaluate.inputs import check_choice
 from oddsmith._families import find_family
-from oddsmith._glm.api import _with_warning, fit_problem, glm
+from oddsmith._glm.api import fit_problem, glm, with_warning
 from oddsmith._glm.table import Table, critical_value
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import Frozen, Model, read_only
-from oddsmith._selection.learners import is_estimator, read_count, train, without_columns
+from oddsmith._options import check_choice, read_count
+from oddsmith._selection.learners import is_estimator, train, without_columns
 from oddsmith._selection.splits import units_of
 
 _BATCH = 8  # Replicates that share a random stream.
@@ -151,7 +151,7 @@ def bootstrap(
     if not isinstance(whole, Model):
         raise TypeError(f"model must return a Model, not a {type(whole).__name__}")
     if is_direct:
-        _with_warning(whole)  # type: ignore[arg-type]
+        with_warning(whole)  # type: ignore[arg-type]
     draws = np.concatenate(parallel_map(batch, range(0, replicates, _BATCH), threads))
     classes = (whole.classes or ())[-whole.coef.shape[1] :] if whole.coef.ndim == 2 else None
     return Bootstrap(whole.names, whole.coef, read_only(draws), classes)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.inputs import check_choice
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.hypotheses import require_likelihood
 from oddsmith._glm.table import Table
+from oddsmith._options import check_choice
 
 CRITERIA = ("aic", "aicc", "bic")
 

@@ -15,7 +15,8 @@ from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_aligned, check_finite, check_length, float_vector
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
-from oddsmith._selection.learners import links, read_count, train
+from oddsmith._options import read_count
+from oddsmith._selection.learners import links, train
 
 _BATCH = 32  # Replicates whose predictions are held at once.
 

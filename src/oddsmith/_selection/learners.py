@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,6 @@ from oddsmith._model import Model, linear_predictors
 
 # Linear predictors at which a probability is within rounding of 0 or 1.
 _CERTAIN = {"logit": 36.04365338911715, "probit": 8.125890664701906, "log": 36.04365338911715}
-
-
-def read_count(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)
 
 
 def is_estimator(model: Any) -> bool:

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported
-from oddsmith._evaluate.inputs import check_choice
 from oddsmith._families import find_family
-from oddsmith._glm.api import _with_warning, fit_problem
+from oddsmith._glm.api import fit_problem, with_warning
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.table import Table
 from oddsmith._glm.training import count_observations
@@ -22,8 +21,8 @@ from oddsmith._input import Recipe, prepare, refuse_non_finite, take_columns
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._model import Frozen, check_prediction_type, read_only
+from oddsmith._options import check_choice, read_count
 from oddsmith._selection.compare import CRITERIA
-from oddsmith._selection.learners import read_count
 from oddsmith._selection.refits import Refits
 from oddsmith._selection.scope import Scope
 from oddsmith._selection.sweeps import Sweeps
@@ -140,7 +139,7 @@ def all_subsets(
     table = tabulate(f"The best models by {criterion}", best)
     by_size = tabulate("The best model of each size", leaders)
     selection = search.result(terms_of(best[0]), table, by_size, n_models)
-    _with_warning(selection.fit)
+    with_warning(selection.fit)
     return selection
 
 
@@ -202,7 +201,7 @@ def stepwise(
         visited.append(solver.move_to(terms))
     table = search.table(f"Steps by {criterion}", names, *np.array(visited).T)
     selection = search.result(terms, table, None, n_models)
-    _with_warning(selection.fit)
+    with_warning(selection.fit)
     return selection
 
 

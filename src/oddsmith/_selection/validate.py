@@ -20,6 +20,7 @@ from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import Frozen, read_only
+from oddsmith._options import read_count
 from oddsmith._resampling import (
     Folds,
     find_metric,
@@ -34,7 +35,6 @@ from oddsmith._selection.learners import (
     is_estimator,
     links,
     model_links,
-    read_count,
     rows_of,
     train,
     without_columns,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._families import Family, total_weights
-from oddsmith._glm.separation import _Classes, _SingleOutput
+from oddsmith._glm.separation import ClassMargins, RowMargins
 from oddsmith._input import Problem, take_columns
 from oddsmith._kernels import loss as losses
 from oddsmith._kernels.design import Design
@@ -76,8 +76,8 @@ class Piece:
             self.loss = self.outcomes.without(outcomes, keep_offset=True)
 
     @property
-    def outcomes(self) -> _Classes | _SingleOutput:
-        return _Classes(self.loss) if self.loss.coupled else _SingleOutput(self.loss)
+    def outcomes(self) -> ClassMargins | RowMargins:
+        return ClassMargins(self.loss) if self.loss.coupled else RowMargins(self.loss)
 
     def margins(self, direction: Floats) -> Floats:
         return self.outcomes.margins(multiply(self.design, self.local(direction)))

@@ -13,8 +13,8 @@ from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.columns import Column, take
 from oddsmith._input.evaluate import Evaluator, column_title
 from oddsmith._input.factors import as_factor, match_levels
-from oddsmith._input.problem import _name_of, _plan, _read_array, _Rows
-from oddsmith._input.response import _check_whole, apply_outcome, evaluate_observed, read_observed
+from oddsmith._input.problem import Rows, plan_terms, read_array, response_name
+from oddsmith._input.response import apply_outcome, check_whole, evaluate_observed, read_observed
 from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.terms import Plan
@@ -27,7 +27,7 @@ class _NoRowsLeft(Exception):
     pass
 
 
-class _SomeRows(_Rows):
+class _SomeRows(Rows):
     """Unlike the whole data, a batch may have no complete row, or no weight."""
 
     def check_weights(self, weights: Floats) -> None:
@@ -43,7 +43,7 @@ class _SomeRows(_Rows):
 class Part(NamedTuple):
     """A batch's complete rows: a table's `columns` with their `plan`, or an array's `matrix`."""
 
-    rows: _Rows
+    rows: Rows
     names: tuple[str, ...] = ()
     plan: Plan | None = None
     columns: dict[str, Column] = {}  # noqa: RUF012
@@ -79,17 +79,17 @@ class Reader(NamedTuple):
             if np.shape(batch.data)[:1] == (0,) == np.shape(batch.y)[:1]:
                 rows.given = 0
                 raise _NoRowsLeft
-            matrix = _read_array(batch.data, batch.y, dict(batch.extras), rows)
-            return Part(rows, matrix=matrix, y_name=_name_of(batch.y))
+            matrix = read_array(batch.data, batch.y, dict(batch.extras), rows)
+            return Part(rows, matrix=matrix, y_name=response_name(batch.y))
         except _NoRowsLeft:
             rows.count = 0
             return Part(rows)
 
-    def _plan(self, names: Sequence[str]) -> Plan:
+    def plan_terms(self, names: Sequence[str]) -> Plan:
         table = Table(dict.fromkeys(names), names, 0)
-        return _plan(table, self.formula, dict(self.named), self.family)
+        return plan_terms(table, self.formula, dict(self.named), self.family)
 
-    def _read_table(self, table: Table, batch: Batch, rows: _Rows) -> Part:
+    def _read_table(self, table: Table, batch: Batch, rows: Rows) -> Part:
         if table._n_rows == 0:
             rows.given = 0
             raise _NoRowsLeft
@@ -102,7 +102,7 @@ class Reader(NamedTuple):
             raise _NoRowsLeft
         observed = read_observed(batch.y, self.family) if plan.response is None else []
         columns = rows.complete(rows.given, columns, observed, extras)
-        return Part(rows, names, plan, columns, None, _name_of(batch.y))
+        return Part(rows, names, plan, columns, None, response_name(batch.y))
 
 
 def _variables(plan: Plan) -> list[str]:
@@ -132,8 +132,8 @@ def problem_of(part: Part, recipe: Recipe) -> Problem | None:
         observed = [take(observed[0], counted)]
     y, trials, classes = apply_outcome(outcome, observed)
     if outcome.grouped and trials is None and weights is not None:
-        _check_whole(weights, "weights, as the trials of proportions,", rows.kept)
-        _check_whole(y * weights, f"{outcome.name} times weights, as successes,", rows.kept)
+        check_whole(weights, "weights, as the trials of proportions,", rows.kept)
+        check_whole(y * weights, f"{outcome.name} times weights, as successes,", rows.kept)
         weights, trials = None, weights
     return Problem(matrix, recipe, y, weights, offset, trials, classes, rows.kept, {})
 

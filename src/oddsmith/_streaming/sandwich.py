@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith._glm.basis import Basis
-from oddsmith._glm.covariance import Sandwich, _meat
+from oddsmith._glm.covariance import Sandwich, summed_meat
 from oddsmith._glm.estimate import Estimate
 from oddsmith._glm.influence import Influence
 from oddsmith._matrix import Floats
@@ -45,4 +45,4 @@ def _meat_of(coef: Floats, bread: Floats, sandwich: Sandwich, piece: Piece) -> t
                 f"{row if problem.rows is None else problem.rows[row]} has leverage 1; "
                 "'HC0' and 'HC1' are defined"
             )
-    return (piece.shared_square(_meat(piece.design, score, share)),)
+    return (piece.shared_square(summed_meat(piece.design, score, share)),)

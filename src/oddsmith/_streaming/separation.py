@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oddsmith._errors import ConvergenceError
 from oddsmith._glm.basis import null_vectors
-from oddsmith._glm.separation import _NOISE
+from oddsmith._glm.separation import MARGIN_NOISE
 from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.likelihood import Likelihood
@@ -47,9 +47,9 @@ def prove_separation(
         return None
     direction = coef.ravel()[gaps] @ directions
     widest = stream.sum(coordinates, partial(_widest, direction), max)
-    check = partial(_certify, coef, direction, _NOISE * widest)
+    check = partial(_certify, coef, direction, MARGIN_NOISE * widest)
     hessian, squares, least, residue = stream.sum(coordinates, check, _merge)
-    if coordinates.separating is not None or least == np.inf or residue > _NOISE * widest:
+    if coordinates.separating is not None or least == np.inf or residue > MARGIN_NOISE * widest:
         raise ConvergenceError(
             "the data seem to be separated, in a way that cannot be resolved in batches; merge "
             "rare levels, add a penalty with om.elastic_net, or fit in memory"

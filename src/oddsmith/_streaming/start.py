@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from oddsmith._errors import ConvergenceError
 from oddsmith._families import Family
 from oddsmith._input import Problem
-from oddsmith._input.blocks import _spans
+from oddsmith._input.blocks import column_spans
 from oddsmith._matrix import Codes, Floats
 from oddsmith._penalised.objective import Objective
 from oddsmith._penalised.penalty import Penalty
@@ -51,7 +51,7 @@ def rough_path(objective: Objective, table: Floats, lams: Floats) -> Floats:
 def _indicators(sample: Problem) -> NDArray[np.float64]:
     """Count the rows of each indicator column. Other columns get infinity."""
     counts = np.full(sample.recipe.intercept + sample.matrix.n_columns, np.inf)
-    for block, span in _spans(sample.matrix):
+    for block, span in column_spans(sample.matrix):
         if isinstance(block, Codes) and block.values is None:
             rows = np.bincount(block.codes + 1, minlength=block.n_columns + 1)[1:]
             counts[int(sample.recipe.intercept) :][span] = rows

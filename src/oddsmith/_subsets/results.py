@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._display import MAX_ROWS, Report, heading, number
-from oddsmith._evaluate.inputs import check_choice
 from oddsmith._families import Family
 from oddsmith._input import Recipe
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Frozen, Model, check_prediction_type, read_only
-from oddsmith._penalised.penalty import read_count
+from oddsmith._options import check_choice, read_count
 from oddsmith._plot.canvas import axes_or_new
 from oddsmith._resampling import find_metric, one_se_choice
 
