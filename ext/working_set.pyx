@@ -77,8 +77,10 @@ cdef class WorkingSet:
         if not self.uses_gram:
             admit(self, NEAR, False)
         elif admit(self, IMMINENT, True):
-            # Far from the optimum most violators never enter, so the strongest go first.
-            while not self.eager and closeness < 100 and admit(self, closeness, True) > room:
+            # Far from the optimum most violators never enter, so the strongest go first. A crowd
+            # of equals, such as columns with one entry each, goes together.
+            while (not self.eager and closeness < 100 and admit(self, closeness, True) > room
+                   and admit(self, 1.05 * closeness, True) > room // 4):
                 closeness *= 1.05
             admit(self, closeness, False)
             self.crowded = closeness > IMMINENT and admit(self, IMMINENT, True)

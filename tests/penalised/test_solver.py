@@ -162,3 +162,10 @@ def test_a_gram_matrix_in_single_precision_is_checked_against_the_data(noise):
     assert_optimal(X, y, path, family="gaussian")
     residuals = y - path.at(path.lam[-1]).predict(X)
     assert path.deviance[-1] == pytest.approx(residuals @ residuals, rel=1e-6)
+
+
+def test_a_crowd_of_columns_that_enter_together():
+    X, y = sparse.eye_array(600, format="csc"), np.arange(600) % 2
+    path = om.path(X, y, n_lam=10)
+    assert path.coef[[1]].nnz >= 600
+    assert descent.kkt_residual(X, y, path.coef, path.lam).max() < 1e-3 * path.lam[-1]
