@@ -126,7 +126,8 @@ cdef void factor_panel(
                 factor.smallest_pivot, row[i] / original if original > 0 else 0
             )
         if original > 0 and (damp or row[i] > tolerance * original):
-            row[i] = sqrt(max(row[i], tolerance * original))
+            # A negative pivot shows the rounding. Staying well above it keeps it from growing.
+            row[i] = sqrt(max(row[i], tolerance * original, -100 * row[i]))
             factor.inverse[i] = 1 / row[i]
         else:
             row[i] = factor.inverse[i] = 0

@@ -99,7 +99,7 @@ cdef int verify(Descent self, Batch batch) except -1 nogil:
     cdef double* gradient = self.safe + self.n_slots
     cdef double allowed = last.tolerance * self.objective
     self.likelihood.evaluate(self.columns, self.coef, gradient)
-    if fabs(self.likelihood.value - last.loss) > allowed or not self.is_precise_enough():
+    if fabs(self.likelihood.value - last.loss) > allowed or not self.gram.is_precise_enough():
         return False
     self.gram.anchor(self.coef, gradient)
     return self.gram.minimise(1e-4 * allowed, 100) and self.gram.gain <= 1e-3 * allowed
@@ -180,7 +180,7 @@ cdef double update_hessian(Descent self, bint stale) except -1 nogil:
     Returns a bound on what a step with it leaves to gain, as a multiple of what it gains.
     """
     cdef double cost, mismatch = 0
-    if not self.is_precise_enough():
+    if not self.gram.is_precise_enough():
         self.gram.may_be_rough = False
     elif self.likelihood.loss.quadratic:
         return 0
@@ -206,6 +206,8 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
         noise = 1e-24 * size_of_loss(self)
         allowed = 0.5 * point.tolerance * fabs(self.objective) + noise
         self.slack = 1e-12 * fabs(self.objective) + 1e11 * noise
+        if not self.uses_gram and self.affords_gram(self.residual.size * 3 // 2):
+            self.refresh()
         share = update_hessian(self, stale) if self.uses_gram else 0
         self.grow()
         (<Quadratic>self.model).anchor(self.coef, self.gradient)
@@ -221,7 +223,7 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
             share = min(share, 10 * self.gain / previous_gain)
         share = min(max(share, LEAST_LEFTOVER if self.uses_gram else 1e-3), MOST_LEFTOVER)
         left = share * self.gain + self.remaining
-        if left <= allowed and self.is_precise_enough():
+        if left <= allowed:
             point.loss = self.objective - self.gain - self.total_penalty(self.coef)
             point.excess = left / self.objective if left > noise else 0
             return True
@@ -238,7 +240,7 @@ cdef int solve(Descent self, Point* point, bint needs_residual) except -1 nogil:
     cdef double start = (point - 1).loss + self.total_penalty(self.safe)
     cdef bint predicted = predict(self, point, (1e-3 if quadratic else 1) * point.tolerance * start)
     if (predicted and quadratic and not needs_residual and self.gram.size == self.n_slots
-            and model_suffices(self, point)):
+            and self.gram.is_precise_enough() and model_suffices(self, point)):
         return True
     self.objective = start
     self.slack = max(2 * point.tolerance, 1e-6) * start + 1e-13 * size_of_loss(self)

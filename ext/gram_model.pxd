@@ -18,3 +18,4 @@ cdef class GramModel(Quadratic):
 
     cdef int freeze(self) except -1 nogil
     cdef double rescale(self) noexcept nogil
+    cdef bint is_precise_enough(self) noexcept nogil

@@ -9,6 +9,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove
 
 from oddsmith._kernels.arrays cimport resized
+from oddsmith._kernels.gram cimport ROUGH_PIVOT
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.penalty cimport (
     is_smooth_at,
@@ -21,7 +22,7 @@ from oddsmith._kernels.quadratic cimport FINISHED, SWEEP_ALL, SWEEP_KINKS
 from oddsmith._kernels.simd cimport LANES, larger, largest, load_some, splat, vec
 
 # Dependent columns get this pivot share. The long step that results ends when one of them is 0.
-cdef double LEAST_PIVOT = 1e-12
+cdef double LEAST_PIVOT = 1e-10
 cdef double RELIABLE_PIVOT = 1e-7
 
 
@@ -55,6 +56,7 @@ cdef class GramModel(Quadratic):
             memcpy(self.frozen.share, self.likelihood.rows.share, count * sizeof(double))
         self.frozen_total, self.scale = sum_of(self.frozen.curvature, count), 1
         self.n_known = self.factor.size = 0
+        self.factor.smallest_pivot = 1
         return 0
 
     cdef double rescale(self) noexcept nogil:
@@ -70,6 +72,9 @@ cdef class GramModel(Quadratic):
             then = load_some(self.frozen.curvature + i, count - i) * self.scale + floor
             over, under = larger(over, then / now), larger(under, now / then)
         return max((largest(over) - 1) ** 2 / largest(over), (largest(under) - 1) ** 2)
+
+    cdef bint is_precise_enough(self) noexcept nogil:
+        return not self.is_rough or self.factor.smallest_pivot > ROUGH_PIVOT
 
     cdef int anchor(self, const double* coef, const double* gradient) except -1 nogil:
         cdef Py_ssize_t i
@@ -96,6 +101,9 @@ cdef class GramModel(Quadratic):
         if flips == 0 and self.remaining <= self.tolerance:
             return FINISHED
         update_factor(self)
+        if not self.is_precise_enough():  # The matrix may not even be convex: leave the rest.
+            self.remaining = INFINITY
+            return FINISHED
         cdef double earlier = self.last_gain
         self.last_gain = gain + newton_step(self)
         self.gain += self.last_gain - gain

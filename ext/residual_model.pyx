@@ -96,7 +96,7 @@ cdef class ResidualModel(Quadratic):
         cdef double rate
         if self.rounds == 0:
             self.gains[0] = self.gains[1] = self.gains[2] = 0
-            self.value = objective(self)
+            self.value, self.ridge_condition = objective(self), ridge_condition(self)
             self.gain = -self.value
         else:
             self.value -= gain
@@ -107,7 +107,9 @@ cdef class ResidualModel(Quadratic):
             rate = 0.99
             if self.rounds > 2:
                 rate = min(max(gain / self.gains[1], sqrt(gain / self.gains[2]), 0.5), 0.9999)
-            self.remaining = 2 * max(gain, 0.5 * self.gains[1]) * rate / (1 - rate)
+            self.remaining = max(
+                2 * max(gain, 0.5 * self.gains[1]) * rate / (1 - rate), gain * self.ridge_condition
+            )
             if gain <= 0 or self.remaining <= self.tolerance:
                 self.remaining = 0 if gain <= 0 else self.remaining
                 if self.profiled:
@@ -154,6 +156,17 @@ cdef void weigh_shares(ResidualModel self) noexcept nogil:
     for k from 0 <= k < self.n_outputs * self.n_rows by self.n_rows:
         for i in range(self.n_rows):
             self.weights[k + i] = share[k + i] * (prior[i] if prior else 1)
+
+
+cdef double ridge_condition(ResidualModel self) noexcept nogil:
+    """Among many correlated columns, only the ridge term curves some directions. Progress along
+    those is too slow to show in the rate, but is at most this many times slower than the rest."""
+    cdef Py_ssize_t i
+    cdef double result = 0
+    for i in range(self.size):
+        if self.penalties[i].l2 > 0:
+            result = max(result, self.diagonal[i] / self.penalties[i].l2)
+    return min(result, 1e4)
 
 
 cdef double objective(ResidualModel self) noexcept nogil:

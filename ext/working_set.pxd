@@ -26,8 +26,8 @@ cdef class WorkingSet:
     cdef int choose_from(self, Selection columns, bint eager) except -1
     cdef double total_penalty(self, const double* coef) noexcept nogil
     cdef int grow(self) except -1 nogil
+    cdef int affords_gram(self, Py_ssize_t size) except -1 nogil
     cdef int shed(self) except -1 nogil
     cdef int refresh(self) except -1 nogil
-    cdef bint is_precise_enough(self) noexcept nogil
     cdef void stop_at_kinks(self, const double* last) noexcept nogil
     cdef int descend(self, double tolerance) except -1 nogil

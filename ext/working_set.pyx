@@ -8,7 +8,6 @@ from libc.string cimport memset
 
 from oddsmith._kernels.arrays cimport data_of, doubles, indices
 from oddsmith._kernels.design cimport Plan
-from oddsmith._kernels.gram cimport ROUGH_PIVOT
 from oddsmith._kernels.penalty cimport penalty_value, pull_from_zero, stop_at_kink
 from oddsmith._kernels.quadratic cimport Quadratic
 
@@ -84,9 +83,8 @@ cdef class WorkingSet:
                 closeness *= 1.05
             admit(self, closeness, False)
             self.crowded = closeness > IMMINENT and admit(self, IMMINENT, True)
-        if self.uses_gram and self.gram.size > max(self.gram.n_known, 200) and (
-            self.gram.size > MAX_GRAM
-            or not self.insists_on_gram and self.gram.size > 4 * entries_per_column(self)
+        if self.uses_gram and self.gram.size > self.gram.n_known and not (
+            self.affords_gram(self.gram.size)
         ):
             self.model, self.uses_gram, self.crowded = <void*>self.residual, False, False
             self.shed()
@@ -97,6 +95,11 @@ cdef class WorkingSet:
             penalties[i].l1 *= self.lam
             penalties[i].l2 *= self.lam
         return 0
+
+    cdef int affords_gram(self, Py_ssize_t size) except -1 nogil:
+        return size <= 600 or size <= MAX_GRAM and (
+            self.insists_on_gram or size <= 4 * entries_per_column(self)
+        )
 
     cdef int shed(self) except -1 nogil:
         """Choose the set afresh, which drops the coordinates that have moved away."""
@@ -110,11 +113,6 @@ cdef class WorkingSet:
         self.model, self.uses_gram = <void*>self.gram, True
         self.gram.freeze()
         return self.shed()
-
-    cdef bint is_precise_enough(self) noexcept nogil:
-        return not (self.uses_gram and self.gram.is_rough) or (
-            self.gram.factor.smallest_pivot > ROUGH_PIVOT
-        )
 
     cdef void stop_at_kinks(self, const double* last) noexcept nogil:
         """Pull back each coefficient that has passed zero or a bound on its way from `last`."""
@@ -134,7 +132,7 @@ cdef class WorkingSet:
         if self.uses_gram:
             budget = 100 + 2 * size
         elif size <= MAX_GRAM // 2:  # As many sweeps as would pay for a factor.
-            budget = 100 + <Py_ssize_t>(size * size / (100 * (entries_per_column(self) + 10)))
+            budget = 30 + <Py_ssize_t>(size * size / (100 * (entries_per_column(self) + 10)))
         cdef bint finished = (<Quadratic>self.model).minimise(tolerance, budget)
         self.gain = max((<Quadratic>self.model).gain, 0.0)
         self.remaining = (<Quadratic>self.model).remaining

@@ -169,3 +169,42 @@ def test_a_crowd_of_columns_that_enter_together():
     path = om.path(X, y, n_lam=10)
     assert path.coef[[1]].nnz >= 600
     assert descent.kkt_residual(X, y, path.coef, path.lam).max() < 1e-3 * path.lam[-1]
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+@pytest.mark.parametrize("seed", range(4))
+def test_many_nearly_equal_columns(family, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 1)) + 0.03 * rng.normal(size=(30, 400))
+    y = np.digitize(1.5 * X[:, 0] + rng.logistic(size=30), [0] if family == "binomial" else [-1, 1])
+    path = om.path(X, y, family=family)
+    lam = path.lam[-1]
+    single = om.elastic_net(X, y, lam=lam, family=family).coef
+    assert descent.kkt_residual(X, y, single, lam, family=family) < 1e-5 * lam
+    best, reached = (
+        descent.objective(X, y, coef, lam, family=family) for coef in (single, path.at(lam).coef)
+    )
+    assert reached == pytest.approx(best, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cold_start_that_passes_through_more_nonzeros_than_rows(seed):
+    X, y = simulate("gaussian", 200, 2000, seed, filled=1)
+    lam = 0.005 * descent.lam_max(X, y, family="gaussian")
+    coef = om.elastic_net(X, y, lam=lam, family="gaussian").coef
+    assert descent.kkt_residual(X, y, coef, lam, family="gaussian") < 1e-7 * lam
+
+
+@pytest.mark.parametrize("n_columns", [400, 1500])
+def test_an_elastic_net_that_spreads_over_nearly_equal_columns(n_columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 1)) + 0.03 * rng.normal(size=(30, n_columns))
+    y, options = X[:, 0] + rng.normal(size=30), {"family": "gaussian", "l1_ratio": 0.5}
+    path = om.path(X, y, n_lam=30, **options)
+    for lam in path.lam[9::10]:
+        single = om.elastic_net(X, y, lam=lam, **options).coef
+        assert descent.kkt_residual(X, y, single, lam, **options) < 1e-6 * lam
+        best = descent.objective(X, y, single, lam, **options)
+        assert descent.objective(X, y, path.at(lam).coef, lam, **options) == pytest.approx(
+            best, 1e-7
+        )

@@ -85,7 +85,7 @@ class Reader(NamedTuple):
             rows.count = 0
             return Part(rows)
 
-    def plan_terms(self, names: Sequence[str]) -> Plan:
+    def _plan(self, names: Sequence[str]) -> Plan:
         table = Table(dict.fromkeys(names), names, 0)
         return plan_terms(table, self.formula, dict(self.named), self.family)
 
