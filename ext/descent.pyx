@@ -43,10 +43,11 @@ cdef class Descent(WorkingSet):
     cdef double first_value, objective, slack, wasted_passes
     cdef double* safe  # The best point evaluated so far.
     cdef bint unverified  # Some solutions rest on a rough Gram matrix alone.
+    cdef int n_exact  # How many of the last solutions know their whole gradient exactly.
 
     def __init__(self, Likelihood likelihood not None, cnp.ndarray penalties not None):
         super().__init__(likelihood, penalties)
-        self.first_value = likelihood.value
+        self.first_value, self.n_exact = likelihood.value, 2
 
     def run(
         self, cnp.ndarray columns not None, cnp.ndarray table not None, cnp.ndarray coef not None,
@@ -191,7 +192,7 @@ cdef double update_hessian(Descent self, bint stale) except -1 nogil:
         if mismatch <= LEAST_LEFTOVER or self.wasted_passes <= cost:
             return mismatch
     self.refresh()
-    self.wasted_passes = 0
+    self.wasted_passes = self.n_exact = 0
     return 0
 
 
@@ -219,8 +220,8 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
             continue
         if not (self.uses_gram or quadratic):
             share = self.residual.leftover_share()
-        if previous_gain < INFINITY:  # The rate just seen is more telling than a bound.
-            share = min(share, 10 * self.gain / previous_gain)
+        if previous_gain < INFINITY:  # The rate just seen, allowing for slower directions.
+            share = min(share, max(10.0, min(share, 100.0)) * self.gain / previous_gain)
         share = min(max(share, LEAST_LEFTOVER if self.uses_gram else 1e-3), MOST_LEFTOVER)
         left = share * self.gain + self.remaining
         if left <= allowed:
@@ -232,6 +233,13 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
     return False
 
 
+cdef bint is_whole(Descent self, bint needs_residual) noexcept nogil:
+    """Whether the Gram matrix covers every column that could ever enter."""
+    return not needs_residual and self.uses_gram and self.gram.size == self.n_slots and (
+        self.gram.is_precise_enough()
+    )
+
+
 cdef int solve(Descent self, Point* point, bint needs_residual) except -1 nogil:
     """Solve one lambda, and return whether that succeeded. The earlier points lie before it."""
     cdef bint quadratic = self.likelihood.loss.quadratic
@@ -239,9 +247,12 @@ cdef int solve(Descent self, Point* point, bint needs_residual) except -1 nogil:
     memcpy(self.safe, self.coef - self.n_slots, self.n_slots * sizeof(double))
     cdef double start = (point - 1).loss + self.total_penalty(self.safe)
     cdef bint predicted = predict(self, point, (1e-3 if quadratic else 1) * point.tolerance * start)
-    if (predicted and quadratic and not needs_residual and self.gram.size == self.n_slots
-            and self.gram.is_precise_enough() and model_suffices(self, point)):
+    # Elsewhere the gradient is that of the point before the last step, so its line leads astray.
+    if (predicted and quadratic and self.n_exact >= 2 and is_whole(self, needs_residual)
+            and model_suffices(self, point)):
         return True
     self.objective = start
     self.slack = max(2 * point.tolerance, 1e-6) * start + 1e-13 * size_of_loss(self)
-    return correct(self, point)
+    cdef bint solved = correct(self, point)
+    self.n_exact = self.n_exact + 1 if is_whole(self, needs_residual) else 0
+    return solved

@@ -20,6 +20,6 @@ cdef class ResidualModel(Quadratic):
     cdef double[WINDOW][WINDOW] overlaps  # and the steps' inner products.
     cdef double[3] gains  # Of the last three rounds, newest first.
     cdef int n_stored
-    cdef double value, ridge_condition
+    cdef double value
 
     cdef double leftover_share(self) noexcept nogil

@@ -11,7 +11,13 @@ from libc.string cimport memcpy, memset
 from oddsmith._kernels.arrays cimport resized
 from oddsmith._kernels.design cimport Selection
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
-from oddsmith._kernels.penalty cimport is_smooth_at, penalty_change, stop_at_kink
+from oddsmith._kernels.penalty cimport (
+    Penalty,
+    is_smooth_at,
+    penalty_change,
+    proximal_step,
+    stop_at_kink,
+)
 from oddsmith._kernels.products cimport (
     Grid,
     Panel,
@@ -96,7 +102,7 @@ cdef class ResidualModel(Quadratic):
         cdef double rate
         if self.rounds == 0:
             self.gains[0] = self.gains[1] = self.gains[2] = 0
-            self.value, self.ridge_condition = objective(self), ridge_condition(self)
+            self.value = objective(self)
             self.gain = -self.value
         else:
             self.value -= gain
@@ -107,9 +113,9 @@ cdef class ResidualModel(Quadratic):
             rate = 0.99
             if self.rounds > 2:
                 rate = min(max(gain / self.gains[1], sqrt(gain / self.gains[2]), 0.5), 0.9999)
-            self.remaining = max(
-                2 * max(gain, 0.5 * self.gains[1]) * rate / (1 - rate), gain * self.ridge_condition
-            )
+            self.remaining = 2 * max(gain, 0.5 * self.gains[1]) * rate / (1 - rate)
+            if 0 < self.remaining <= self.tolerance:
+                self.remaining = max(self.remaining, ridge_gap(self))
             if gain <= 0 or self.remaining <= self.tolerance:
                 self.remaining = 0 if gain <= 0 else self.remaining
                 if self.profiled:
@@ -158,15 +164,22 @@ cdef void weigh_shares(ResidualModel self) noexcept nogil:
             self.weights[k + i] = share[k + i] * (prior[i] if prior else 1)
 
 
-cdef double ridge_condition(ResidualModel self) noexcept nogil:
-    """Among many correlated columns, only the ridge term curves some directions. Progress along
-    those is too slow to show in the rate, but is at most this many times slower than the rest."""
+cdef double ridge_gap(ResidualModel self) noexcept nogil:
+    """The duality gap of the coordinates that have a ridge term.
+
+    An elastic net spreads over correlated columns, along directions that only the ridge term
+    curves. Progress there is too slow to show in the rate.
+    """
     cdef Py_ssize_t i
-    cdef double result = 0
+    cdef double slope, best, result = 0
+    cdef const Penalty* penalty
     for i in range(self.size):
-        if self.penalties[i].l2 > 0:
-            result = max(result, self.diagonal[i] / self.penalties[i].l2)
-    return min(result, 1e4)
+        penalty = &self.penalties[i]
+        if penalty.l2 > 0 and self.diagonal[i] > 0:
+            slope = self.slope(i)
+            best = proximal_step(penalty, self.coef[i], slope, 1e-6 * self.diagonal[i])
+            result -= slope * (best - self.coef[i]) + penalty_change(penalty, self.coef[i], best)
+    return result
 
 
 cdef double objective(ResidualModel self) noexcept nogil:

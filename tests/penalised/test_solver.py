@@ -195,13 +195,13 @@ def test_a_cold_start_that_passes_through_more_nonzeros_than_rows(seed):
     assert descent.kkt_residual(X, y, coef, lam, family="gaussian") < 1e-7 * lam
 
 
-@pytest.mark.parametrize("n_columns", [400, 1500])
-def test_an_elastic_net_that_spreads_over_nearly_equal_columns(n_columns):
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(30, 400), (30, 1500), (200, 2000)])
+def test_an_elastic_net_that_spreads_over_nearly_equal_columns(n_rows, n_columns):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(30, 1)) + 0.03 * rng.normal(size=(30, n_columns))
-    y, options = X[:, 0] + rng.normal(size=30), {"family": "gaussian", "l1_ratio": 0.5}
-    path = om.path(X, y, n_lam=30, **options)
-    for lam in path.lam[9::10]:
+    X = rng.normal(size=(n_rows, 1)) + 0.03 * rng.normal(size=(n_rows, n_columns))
+    y, options = 1.5 * X[:, 0] + rng.normal(size=n_rows), {"family": "gaussian", "l1_ratio": 0.5}
+    path = om.path(X, y, **options)
+    for lam in path.lam[19::40]:
         single = om.elastic_net(X, y, lam=lam, **options).coef
         assert descent.kkt_residual(X, y, single, lam, **options) < 1e-6 * lam
         best = descent.objective(X, y, single, lam, **options)
