@@ -120,19 +120,23 @@ def test_ctrl_c_stops_a_long_solve(expected, name, n_rows, n_columns, n_threads)
 
 
 def test_ctrl_c_does_not_wait_for_a_ridge_decomposition(monkeypatch):
-    release, decompose = threading.Event(), np.linalg.eigh
+    release = threading.Event()
 
     def interrupted(matrix):
-        signal.raise_signal(signal.SIGINT)
-        return release.wait(60) and decompose(matrix[:1, :1])
+        signal.raise_signal(signal.SIGPROF)
+        release.wait(30)
+        release.set()
 
     monkeypatch.setattr(np.linalg, "eigh", interrupted)
     X = np.random.default_rng(0).standard_normal((1001, 1001))
-    with pytest.raises(KeyboardInterrupt):
-        om.path(X, X[:, 0], family="gaussian", l1_ratio=0)
-    workers = [thread for thread in threading.enumerate() if "Executor" in thread.name]
-    assert any(thread.is_alive() for thread in workers)
-    release.set()
+    handler = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            om.path(X, X[:, 0], family="gaussian", l1_ratio=0)
+        assert not release.is_set()
+    finally:
+        signal.signal(signal.SIGPROF, handler)
+        release.set()
 
 
 @own_allocator

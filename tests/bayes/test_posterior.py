@@ -240,7 +240,7 @@ def test_diagnostics_of_known_chains():
         ({"prior": "ridge"}, "prior must be one of"),
         ({"family": "poisson"}, "family must be one of"),
         ({"draws": 0}, "draws must be"),
-        ({"chains": 1.5}, "chains must be an integer"),
+        ({"chains": 1.5}, "chains must be a whole number"),
         ({"seed": -1}, "seed must be"),
         ({"draws": 10**9, "chains": 1000}, "more memory"),
         ({"l1_ratio": 0.3}, "l1_ratio applies to prior='elastic_net'"),

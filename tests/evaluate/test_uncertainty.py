@@ -71,7 +71,7 @@ def test_intervals_refuse_too_few_rows_and_bad_options():
                 method()
     with pytest.raises(ValueError, match="level must be above 0 and below 1"):
         om.roc(Y, A).auc_interval(95)
-    with pytest.raises(ValueError, match="replicates must be between"):
+    with pytest.raises(ValueError, match="replicates must be at most 10,000,000"):
         om.roc(Y, A).bootstrap(replicates=10**12)
     with pytest.raises(ValueError, match=r"score_b has a missing value .* row 3"):
         om.compare_auc(Y, A, np.where(np.arange(300) == 3, np.nan, B))
