@@ -169,8 +169,9 @@ def test_neither_results_nor_errors_leak(name):
     after(20)
     tracemalloc.start()
     try:
-        before = after(20)
-        assert after(100) - before < 100 * 100
+        # A leak grows in every stretch; another thread's allocation shows in only one.
+        sizes = [after(count) for count in (20, 50, 50)]
+        assert np.diff(sizes).min() < 50 * 100
     finally:
         tracemalloc.stop()
 
