@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._evaluate.inputs import (
-    Mask,
     Scores,
     binary_rows,
     check_class_totals,
@@ -25,7 +24,7 @@ from oddsmith._input.factors import as_factor, without_unused
 from oddsmith._input.vectors import check_length
 from oddsmith._kernels import sweep
 from oddsmith._kernels.pool import parallel_map, thread_count
-from oddsmith._matrix import Floats, Indices
+from oddsmith._matrix import Floats, Indices, Mask
 from oddsmith._options import check_choice
 
 _SAFE_EXPONENT = 100

@@ -15,13 +15,13 @@ from oddsmith._evaluate.bootstrap import bootstrap
 from oddsmith._evaluate.confusion import Confusion
 from oddsmith._evaluate.cutoffs import best_within_floors, criterion_values, first_reachable, locate
 from oddsmith._evaluate.delong import auc_variance, delong_interval
-from oddsmith._evaluate.inputs import Mask, Scores, binary_rows, refuse_nan, score_vector
+from oddsmith._evaluate.inputs import Scores, binary_rows, refuse_nan, score_vector
 from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.profit import ProfitCurve, payoff_matrix
 from oddsmith._evaluate.result import Result, read_only
 from oddsmith._kernels import sweep
 from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Mask
 from oddsmith._options import read_number
 
 if TYPE_CHECKING:

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from oddsmith._evaluate.inputs import (
-    Mask,
     Scores,
     binary_rows,
     check_class_totals,
@@ -26,7 +25,7 @@ from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.ranks import points_of_rows
 from oddsmith._evaluate.result import Result
 from oddsmith._kernels.pool import parallel_map, thread_count
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Mask
 from oddsmith._options import read_share
 
 _BLOCK = 16384  # points whose temporaries stay in cache

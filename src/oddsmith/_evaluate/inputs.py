@@ -20,9 +20,8 @@ from oddsmith._input.vectors import (
     refuse_value,
     weight_vector,
 )
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Mask
 
-Mask: TypeAlias = NDArray[np.bool_]
 # Aligned float32 or float64 with any strides. Infinities are scores; the kernels find NaN.
 Scores: TypeAlias = NDArray[np.floating[Any]]
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from oddsmith._evaluate.area import moderated
 from oddsmith._evaluate.inputs import (
-    Mask,
     as_probabilities,
     binary_rows,
     check_rows_sum_to_one,
@@ -17,7 +16,7 @@ from oddsmith._evaluate.inputs import (
     read_scores,
 )
 from oddsmith._input.vectors import check_length
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Mask
 
 
 def log_loss(y: Any, probability: Any, weights: Any = None, positive: Any = None) -> float:

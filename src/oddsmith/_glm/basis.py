@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith._errors import ConvergenceError, require_memory
 from oddsmith._input import Recipe, take_columns
@@ -19,7 +18,7 @@ from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.passes import multiply
-from oddsmith._matrix import Block, Floats, Indices, Matrix
+from oddsmith._matrix import Block, Floats, Indices, Mask, Matrix
 
 _WEAK_PIVOT = 1e-3
 _ALIASED = 1e-11  # R's tolerance, on a residual's length as a share of its column's.
@@ -27,7 +26,6 @@ _ROUNDING = 2e-15
 _RANGE = 1e140  # Beyond this, squares leave the range of a double.
 BATCH = 24  # Combinations that are computed at once.
 
-Mask: TypeAlias = NDArray[np.bool_]
 # Which combinations became columns, and the new matrix, design and Gram matrix.
 Rebuilt: TypeAlias = tuple[Mask, Matrix, Design, Floats]
 

@@ -11,16 +11,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith._glm.basis import Basis, null_vectors
 from oddsmith._kernels import loss as losses
 from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments, multiply
-from oddsmith._matrix import Floats
-
-Mask = NDArray[np.bool_]
+from oddsmith._matrix import Floats, Mask
 
 _VANISHING = 1e-4  # A fitted probability below this may be on its way to zero.
 _IMPOSSIBLE = -1e30  # An offset that rules a class out.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from itertools import product
 from math import prod
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oddsmith._errors import physical_memory
 from oddsmith._input.blocks import joined
 from oddsmith._input.evaluate import Evaluator
 from oddsmith._input.factors import Factor, match_levels
@@ -136,7 +136,7 @@ def _cells(factors: list[tuple[NDArray[np.int32], int]]) -> NDArray[np.int32]:
 
 
 def _check_memory(n_rows: int, n_columns: int, n_bytes: int) -> None:
-    if n_bytes > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+    if n_bytes > physical_memory():
         raise ValueError(
             f"formula expands to {n_rows:,} rows by {n_columns:,} columns, which need "
             f"{n_bytes / 1e9:,.1f} GB: more memory than this machine has"

@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from oddsmith._glm.basis import BATCH, Basis, Mask, Rebuilt, eliminate
+from oddsmith._glm.basis import BATCH, Basis, Rebuilt, eliminate
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.passes import multiply
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Mask
 from oddsmith._streaming.pieces import Coordinates, Piece, Step
 from oddsmith._streaming.stream import Stream
 

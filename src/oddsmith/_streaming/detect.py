@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from oddsmith._errors import physical_memory
 from oddsmith._input.vectors import is_kernel_ready
 
 _SMALL_COPY = 2**26  # Bytes.
@@ -41,5 +41,5 @@ def is_streamed(first: Any, second: Any, missing: str, has_choice: bool = True) 
         return False
     if is_kernel_ready(data) and missing == "raise":
         # The solvers keep a few values for each row, and a path may cache half of the columns.
-        return bool(2 * data.nbytes > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        return bool(2 * data.nbytes > physical_memory())
     return 8 * len(data) * n_columns > _SMALL_COPY

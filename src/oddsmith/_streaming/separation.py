@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith._errors import ConvergenceError
 from oddsmith._glm.basis import null_vectors
@@ -15,11 +14,9 @@ from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments, multiply
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Mask
 from oddsmith._streaming.pieces import Coordinates, Piece
 from oddsmith._streaming.stream import Stream, added
-
-Mask = NDArray[np.bool_]
 
 
 class Proof(NamedTuple):
