@@ -17,11 +17,12 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._families import find_family
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
-from oddsmith._model import Model, read_only
+from oddsmith._model import Model
 from oddsmith._options import read_count, read_flag, read_number
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
 from oddsmith._penalised.penalty import Penalty
 from oddsmith._penalised.solver import Solver
+from oddsmith._results import read_only
 
 _STRIDE = 4.0
 _LEAST_RATIO = 1e-11  # Of lambda to its largest useful value.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from oddsmith._kernels.lookup import add_coded
 from oddsmith._kernels.passes import correlate, multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Codes, Floats, Matrix
+from oddsmith._results import Frozen, read_only
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -26,22 +27,6 @@ if TYPE_CHECKING:
     from oddsmith._what_if import WhatIf
 
 PREDICTION_TYPES = ("response", "link", "class")
-
-
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.setflags(write=False)
-    return array
-
-
-class Frozen:
-    """For dataclasses: pickles only the fields, and keeps arrays read-only on the way back."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            self.__dict__[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
 
 def linear_predictors(
@@ -74,7 +59,7 @@ def check_prediction_type(type: str, recipe: Recipe) -> None:
         raise ValueError(f"type='class' does not apply to the {recipe.outcome.family} family")
 
 
-def class_labels(classes: tuple[Any, ...]) -> NDArray[Any]:
+def label_array(classes: tuple[Any, ...]) -> NDArray[Any]:
     is_uniform = len(set(map(type, classes))) == 1 and not isinstance(classes[0], tuple)
     return np.array(classes) if is_uniform else np.fromiter(classes, object, len(classes))
 
@@ -291,7 +276,7 @@ class Model(Frozen):
         eta = self._at_limit(eta, moves, type == "link")
         if type == "class":
             chosen = eta.argmax(axis=0) if is_multinomial else (eta[0] >= 0).astype(np.intp)
-            labels: NDArray[Any] = class_labels(self.classes or ())[chosen]
+            labels: NDArray[Any] = label_array(self.classes or ())[chosen]
             return labels
         result = eta if type == "link" else self._family.mean(eta)
         return result.T if is_multinomial else result[0]

@@ -10,7 +10,8 @@ import numpy as np
 
 from oddsmith._display import Report, Reported, number
 from oddsmith._input.factors import listed
-from oddsmith._model import Frozen, Model, read_only
+from oddsmith._model import Model
+from oddsmith._results import Frozen, read_only
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -163,7 +163,7 @@ def test_huge_expansions_are_refused_with_their_size():
         logit("y ~ C(a):C(b)", {"y": ids % 2, "a": ids, "b": ids})
     tall = np.broadcast_to(1, 200_000_000)
     columns = dict.fromkeys(["y", *(f"v{j}" for j in range(100))], tall)
-    with pytest.raises(ValueError, match=r"rows by 5,050 columns, which need 8,080\.0 GB"):
+    with pytest.raises(ValueError, match=r"rows by 5,050 columns needs 8,080\.0 GB"):
         logit("y ~ .^2", columns)
 
 

@@ -21,8 +21,8 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._families import find_family, total_weights
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
-from oddsmith._model import read_only
 from oddsmith._options import check_choice, read_count
+from oddsmith._results import read_only
 
 MAX_CHAINS = 1024
 MAX_STEPS = 10**9

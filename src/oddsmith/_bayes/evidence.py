@@ -14,7 +14,6 @@ from oddsmith._bayes.priors import positive_number, positive_pair
 from oddsmith._bayes.setup import INTERCEPT_SD
 from oddsmith._bayes.standard import Standardised
 from oddsmith._errors import ConvergenceError
-from oddsmith._evaluate.result import Result
 from oddsmith._families import find_family, total_weights
 from oddsmith._input import prepare, refuse_non_finite, take_columns, to_dense
 from oddsmith._input.vectors import check_not_negative, numeric_vector
@@ -22,6 +21,7 @@ from oddsmith._kernels.loss import Loss
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Codes, Floats, Indices, Matrix
 from oddsmith._options import check_choice, read_number
+from oddsmith._results import Result
 
 _MAX_NEWTON_STEPS = 200
 

@@ -15,15 +15,9 @@ from oddsmith._errors import require_memory
 from oddsmith._families import Family
 from oddsmith._input import Recipe, take_rows
 from oddsmith._matrix import Floats, Indices, Matrix
-from oddsmith._model import (
-    Frozen,
-    Model,
-    check_prediction_type,
-    class_labels,
-    linear_predictors,
-    read_only,
-)
+from oddsmith._model import Model, check_prediction_type, label_array, linear_predictors
 from oddsmith._options import check_choice, read_count, read_share
+from oddsmith._results import Frozen, read_only
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -133,7 +127,7 @@ class Posterior(Frozen):
         mean = np.concatenate([block.mean(axis=0) for block in blocks])
         if type == "response":
             return mean
-        labels: NDArray[Any] = class_labels(self.recipe.outcome.classes or ())[(mean >= 0.5) * 1]
+        labels: NDArray[Any] = label_array(self.recipe.outcome.classes or ())[(mean >= 0.5) * 1]
         return labels
 
     def predict_interval(

@@ -13,10 +13,10 @@ import numpy as np
 import oddsmith
 from oddsmith._evaluate.curve import Roc, checked_roc
 from oddsmith._evaluate.inputs import as_probabilities, binary_rows, score_vector
-from oddsmith._evaluate.result import Result, cell
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_count
+from oddsmith._results import Result, cell
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.result import Result, cell
 from oddsmith._input.columns import length, read_column, refuse_missing
 from oddsmith._input.factors import Factor, as_factor, listed, recode, without_unused
 from oddsmith._input.vectors import check_aligned, check_length, weight_vector
 from oddsmith._matrix import Floats
 from oddsmith._options import read_number
+from oddsmith._results import Result, cell
 
 MAX_CLASSES = 5000
 

@@ -18,11 +18,11 @@ from oddsmith._evaluate.delong import auc_variance, delong_interval
 from oddsmith._evaluate.inputs import Scores, binary_rows, refuse_nan, score_vector
 from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.profit import ProfitCurve, payoff_matrix
-from oddsmith._evaluate.result import Result, read_only
 from oddsmith._kernels import sweep
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Mask
 from oddsmith._options import read_number
+from oddsmith._results import Result, read_only
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

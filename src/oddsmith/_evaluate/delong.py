@@ -23,10 +23,10 @@ from oddsmith._evaluate.inputs import (
 )
 from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.ranks import points_of_rows
-from oddsmith._evaluate.result import Result
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats, Mask
 from oddsmith._options import read_share
+from oddsmith._results import Result
 
 _BLOCK = 16384  # points whose temporaries stay in cache
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.result import Result
 from oddsmith._matrix import Floats
+from oddsmith._results import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)

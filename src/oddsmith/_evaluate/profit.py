@@ -11,10 +11,10 @@ import numpy as np
 from oddsmith._evaluate.cutoffs import best_point, first_reachable, locate
 from oddsmith._evaluate.inputs import binary_rows, check_no_nan, read_scores, score_vector
 from oddsmith._evaluate.ranks import points_of_rows
-from oddsmith._evaluate.result import Result
 from oddsmith._input.vectors import numeric_vector
 from oddsmith._matrix import Floats
 from oddsmith._options import read_number
+from oddsmith._results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -19,7 +19,7 @@ from oddsmith._kernels.loss import Loss
 from oddsmith._kernels.newton import Newton, Status
 from oddsmith._kernels.passes import moments
 from oddsmith._matrix import Floats, Matrix
-from oddsmith._model import read_only
+from oddsmith._results import read_only
 
 _CONVERGED = int(Status.CONVERGED)
 _MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.

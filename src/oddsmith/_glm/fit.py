@@ -17,7 +17,8 @@ from oddsmith._glm.training import Training
 from oddsmith._input import Recipe
 from oddsmith._kernels.elementwise import row_lengths
 from oddsmith._matrix import Floats
-from oddsmith._model import Model, read_only
+from oddsmith._model import Model
+from oddsmith._results import read_only
 
 if TYPE_CHECKING:
     from oddsmith._display import Report

@@ -28,7 +28,7 @@ from oddsmith._kernels.passes import correlate, moments, multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.scan import Fitter, Outcome, fit_markers
 from oddsmith._matrix import Floats, Matrix
-from oddsmith._model import Frozen, read_only
+from oddsmith._results import Frozen, read_only
 
 _BLOCK_VALUES = 4_000_000  # Markers that need converting are converted this many at a time.
 

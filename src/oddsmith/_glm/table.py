@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith._display import MAX_ROWS, Report, Reported, number
 from oddsmith._matrix import Floats
-from oddsmith._model import read_only
+from oddsmith._results import read_only
 
 
 @dataclass(frozen=True, eq=False, repr=False)

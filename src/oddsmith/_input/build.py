@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._errors import physical_memory
+from oddsmith._errors import require_memory
 from oddsmith._input.blocks import joined
 from oddsmith._input.evaluate import Evaluator
 from oddsmith._input.factors import Factor, match_levels
@@ -48,7 +48,10 @@ class _Builder:
             size for term, size, view in spans if view is None and not self.has_factor(term)
         )
         n_coded = sum(self.has_factor(term) for term in self.layout.terms)
-        _check_memory(self.n_rows, n_columns, self.n_rows * (8 * n_computed + 12 * n_coded))
+        require_memory(
+            self.n_rows * (8 * n_computed + 12 * n_coded),
+            f"a formula that expands to {self.n_rows:,} rows by {n_columns:,} columns",
+        )
         # Computed columns share one array, so that neighbours join into one block.
         computed = np.empty((self.n_rows, n_computed), order="F")
         blocks: list[Block] = []
@@ -133,11 +136,3 @@ def _cells(factors: list[tuple[NDArray[np.int32], int]]) -> NDArray[np.int32]:
     # The sign bit, spread over the word, is -1 or 0.
     cells |= absent >> 31
     return cells
-
-
-def _check_memory(n_rows: int, n_columns: int, n_bytes: int) -> None:
-    if n_bytes > physical_memory():
-        raise ValueError(
-            f"formula expands to {n_rows:,} rows by {n_columns:,} columns, which need "
-            f"{n_bytes / 1e9:,.1f} GB: more memory than this machine has"
-        )

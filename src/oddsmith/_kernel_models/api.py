@@ -12,9 +12,9 @@ from oddsmith._input import Problem, prepare
 from oddsmith._kernel_models.results import CVKernel, KernelModel
 from oddsmith._kernel_models.training import Training, read_settings
 from oddsmith._matrix import Floats, Matrix
-from oddsmith._model import read_only
 from oddsmith._options import read_number, read_numbers
 from oddsmith._resampling import find_metric, make_folds, one_se_choice, per_row_inputs
+from oddsmith._results import read_only
 
 _TINY = 1e-300
 _SMALL_ROWS = 2000  # Up to here the folds run side by side, each with its own kernel matrix.

@@ -14,10 +14,11 @@ from oddsmith._input import Recipe, refuse_non_finite, take_rows, to_dense
 from oddsmith._kernel_models.kernel import Kernel
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
-from oddsmith._model import Frozen, Model, check_prediction_type
+from oddsmith._model import Model, check_prediction_type
 from oddsmith._options import check_choice
 from oddsmith._plot.canvas import axes_or_new
 from oddsmith._resampling import find_metric
+from oddsmith._results import Frozen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

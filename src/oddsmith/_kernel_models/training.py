@@ -17,9 +17,9 @@ from oddsmith._kernel_models.nystrom import NystromSpace
 from oddsmith._kernel_models.results import KernelModel
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
-from oddsmith._model import read_only
 from oddsmith._options import check_choice, read_count, read_flag, read_number
 from oddsmith._resampling import subset
+from oddsmith._results import read_only
 
 _MAX_EXACT_ROWS = 10_000
 _DEFAULT_LANDMARKS = 1000

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from oddsmith._display import Report, Reported
 from oddsmith._matrix import Floats, Indices
-from oddsmith._model import Frozen, Model
+from oddsmith._model import Model
 from oddsmith._penalised.path import Path
 from oddsmith._penalised.reports import describe_curve
 from oddsmith._resampling import Metric, find_metric, one_se_choice
+from oddsmith._results import Frozen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

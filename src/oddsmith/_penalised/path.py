@@ -17,9 +17,10 @@ from oddsmith._input import Problem, Recipe, refuse_non_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices
-from oddsmith._model import Frozen, Model, check_prediction_type, class_labels, read_only
+from oddsmith._model import Model, check_prediction_type, label_array
 from oddsmith._options import read_number
 from oddsmith._penalised.solutions import Solutions
+from oddsmith._results import Frozen, read_only
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -175,7 +176,7 @@ class Path(Frozen, Reported):
             raise ValueError(f"the linear predictor overflows in row {row}")
         if type == "class":
             chosen = eta.argmax(axis=1) if eta.shape[1] > 1 else (eta[:, 0] >= 0).astype(np.intp)
-            return np.asarray(class_labels(self.recipe.outcome.classes or ())[chosen.T])
+            return np.asarray(label_array(self.recipe.outcome.classes or ())[chosen.T])
         return by_row(eta, self._family if type == "response" else None)
 
     def plot(self, ax: Axes | None = None, *, n_labels: int = 10, label: Any = None) -> Axes:

@@ -12,7 +12,6 @@ from oddsmith._errors import ConvergenceError, require_memory
 from oddsmith._families import total_weights
 from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats
-from oddsmith._model import read_only
 from oddsmith._penalised import ridge
 from oddsmith._penalised.api import require_start
 from oddsmith._penalised.curve import CVPath
@@ -22,6 +21,7 @@ from oddsmith._penalised.penalty import Penalty
 from oddsmith._penalised.solutions import Solutions, joined
 from oddsmith._penalised.trials import Scored, Trials
 from oddsmith._resampling import mean_and_se, one_se_choice
+from oddsmith._results import read_only
 
 _SMALLEST_RATIO = 1e-12
 # An extension that adds less than this share of the whole curve's gain has found its floor.

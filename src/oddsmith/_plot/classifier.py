@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oddsmith._evaluate.cutoffs import locate
-from oddsmith._evaluate.result import cell
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice
 from oddsmith._plot.canvas import axes_or_new, literal, thinned
+from oddsmith._results import cell
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddsmith._matrix import Floats
-from oddsmith._model import read_only
+from oddsmith._results import read_only
 
 _NON_FINITE = ("inf", "-inf", "nan")
 

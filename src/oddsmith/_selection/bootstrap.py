@@ -14,8 +14,9 @@ from oddsmith._glm.table import Table, critical_value
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
-from oddsmith._model import Frozen, Model, read_only
+from oddsmith._model import Model
 from oddsmith._options import check_choice, read_count
+from oddsmith._results import Frozen, read_only
 from oddsmith._selection.learners import is_estimator, train, without_columns
 from oddsmith._selection.splits import units_of
 

@@ -20,8 +20,9 @@ from oddsmith._glm.training import count_observations
 from oddsmith._input import Recipe, prepare, refuse_non_finite, take_columns
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices, Matrix
-from oddsmith._model import Frozen, check_prediction_type, read_only
+from oddsmith._model import check_prediction_type
 from oddsmith._options import check_choice, read_count
+from oddsmith._results import Frozen, read_only
 from oddsmith._selection.compare import CRITERIA
 from oddsmith._selection.refits import Refits
 from oddsmith._selection.scope import Scope

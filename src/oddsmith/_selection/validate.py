@@ -19,7 +19,6 @@ from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
-from oddsmith._model import Frozen, read_only
 from oddsmith._options import read_count
 from oddsmith._resampling import (
     Folds,
@@ -31,6 +30,7 @@ from oddsmith._resampling import (
     training_problem,
 )
 from oddsmith._resampling.recode import recoder
+from oddsmith._results import Frozen, read_only
 from oddsmith._selection.learners import (
     is_estimator,
     links,

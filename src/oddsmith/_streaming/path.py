@@ -9,7 +9,6 @@ import numpy as np
 
 from oddsmith._families import Family, find_family, total_weights
 from oddsmith._matrix import Floats
-from oddsmith._model import read_only
 from oddsmith._penalised.compress import Moments, compress, is_sound, moments_of, restore
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
 from oddsmith._penalised.grid import Grid
@@ -17,6 +16,7 @@ from oddsmith._penalised.objective import Objective
 from oddsmith._penalised.path import Path, assemble
 from oddsmith._penalised.penalty import read_penalty
 from oddsmith._penalised.solutions import Solutions
+from oddsmith._results import read_only
 from oddsmith._streaming.newton import null_fit
 from oddsmith._streaming.pieces import Coordinates, Piece
 from oddsmith._streaming.refine import Refiner

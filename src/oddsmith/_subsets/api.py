@@ -15,11 +15,12 @@ from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
-from oddsmith._model import Model, read_only
+from oddsmith._model import Model
 from oddsmith._options import read_count, read_flag, read_number
 from oddsmith._penalised.objective import Objective
 from oddsmith._penalised.penalty import Penalty
 from oddsmith._resampling import find_metric, make_folds, per_row_inputs
+from oddsmith._results import read_only
 from oddsmith._subsets.results import CVSubsetPath, SubsetPath
 from oddsmith._subsets.search import Search
 

@@ -12,10 +12,11 @@ from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._families import Family
 from oddsmith._input import Recipe
 from oddsmith._matrix import Floats, Indices
-from oddsmith._model import Frozen, Model, check_prediction_type, read_only
+from oddsmith._model import Model, check_prediction_type
 from oddsmith._options import check_choice, read_count
 from oddsmith._plot.canvas import axes_or_new
 from oddsmith._resampling import find_metric, one_se_choice
+from oddsmith._results import Frozen, read_only
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

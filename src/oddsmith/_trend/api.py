@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith._kernels.pool import thread_count
-from oddsmith._model import read_only
 from oddsmith._options import check_choice, read_count, read_number, read_numbers
 from oddsmith._resampling import one_se_choice
+from oddsmith._results import read_only
 from oddsmith._trend.interpolate import interpolate
 from oddsmith._trend.series import Series, read_series
 from oddsmith._trend.trend import Trend

@@ -12,8 +12,8 @@ from oddsmith._display import Report, number
 from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_length, float_vector
 from oddsmith._matrix import Floats, Indices
-from oddsmith._model import Frozen
 from oddsmith._plot.canvas import axes_or_new, literal, thinned
+from oddsmith._results import Frozen
 from oddsmith._trend.interpolate import interpolate
 from oddsmith._trend.series import Clock, as_numbers, read_positions
 

@@ -1,4 +1,4 @@
-"""What the evaluation results share: they are read-only, pickle, and print as a table."""
+"""What results share: they are read-only, pickle, and print as a table. No kernel is loaded."""
 
 from __future__ import annotations
 
@@ -10,14 +10,25 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._display import MAX_ROWS, Report
+from oddsmith._display import MAX_ROWS, Report, Reported
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
 
 def read_only(array: _Array) -> _Array:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
+
+
+class Frozen:
+    """For dataclasses: pickles only the fields, and keeps arrays read-only on the way back."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            self.__dict__[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
 
 def cell(value: Any) -> str:
@@ -27,15 +38,13 @@ def cell(value: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Frozen, Reported):
+    """Makes its arrays read-only, and prints the first rows of `_display`."""
+
     def __post_init__(self) -> None:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 read_only(value)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Rebuilding leaves cached arrays out, and makes the others read-only again.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
         """Return a title and the rows of a table, the header first."""
@@ -46,9 +55,3 @@ class Result:
         header, *rows = ([cell(value) for value in row] for row in islice(table, MAX_ROWS + 2))
         below = [f"Only the first {MAX_ROWS} rows are shown."] if len(rows) > MAX_ROWS else []
         return Report([title], header, rows[:MAX_ROWS], below)
-
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
