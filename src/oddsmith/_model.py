@@ -29,6 +29,38 @@ if TYPE_CHECKING:
 PREDICTION_TYPES = ("response", "link", "class")
 
 
+class Described:
+    """What a result knows from its `recipe` and `_family` alone."""
+
+    recipe: Recipe
+    _family: Family
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients' names, with the intercept first."""
+        return self.recipe.names
+
+    @property
+    def family(self) -> str:
+        """The response's distribution, such as "binomial"."""
+        return self._family.name
+
+    @property
+    def link(self) -> str:
+        """The function of the mean that is modelled, such as "logit"."""
+        return self._family.link
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The response's labels; for the binomial family, the negative and the positive."""
+        return self.recipe.outcome.classes
+
+    @property
+    def positive(self) -> Any:
+        """The label whose probability a binomial model predicts."""
+        return self.classes[1] if self.classes and self.family == "binomial" else None
+
+
 def linear_predictors(
     recipe: Recipe, matrix: Matrix, coef: Floats, n_threads: int | None = None
 ) -> Floats:
@@ -79,7 +111,7 @@ def _published_classes(family: str, classes: Sequence[Any] | None) -> tuple[Any,
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Frozen):
+class Model(Frozen, Described):
     """Coefficients that predict. It holds no training rows.
 
     Attributes
@@ -138,29 +170,6 @@ class Model(Frozen):
         outcome = recipe.outcome._replace(family=family, classes=labels)
         values = np.array([coef[name] for name in names], np.float64)
         return Model(read_only(values), replace(recipe, outcome=outcome), distribution)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The coefficients' names, with the intercept first."""
-        return self.recipe.names
-
-    @property
-    def family(self) -> str:
-        return self._family.name
-
-    @property
-    def link(self) -> str:
-        return self._family.link
-
-    @property
-    def classes(self) -> tuple[Any, ...] | None:
-        """The response's labels; for the binomial family, the negative and the positive."""
-        return self.recipe.outcome.classes
-
-    @property
-    def positive(self) -> Any:
-        """The label whose probability a binomial model predicts."""
-        return self.classes[1] if self.classes and self.family == "binomial" else None
 
     def predict(
         self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None

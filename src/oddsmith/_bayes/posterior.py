@@ -15,7 +15,7 @@ from oddsmith._errors import require_memory
 from oddsmith._families import Family
 from oddsmith._input import Recipe, take_rows
 from oddsmith._matrix import Floats, Indices, Matrix
-from oddsmith._model import Model, check_prediction_type, label_array, linear_predictors
+from oddsmith._model import Described, Model, check_prediction_type, label_array, linear_predictors
 from oddsmith._options import check_choice, read_count, read_share
 from oddsmith._results import Frozen, read_only
 
@@ -36,7 +36,7 @@ def tails(level: float) -> list[float]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Frozen):
+class Posterior(Frozen, Described):
     """Draws from a regression's posterior. It holds no training rows.
 
     Attributes
@@ -62,24 +62,6 @@ class Posterior(Frozen):
     recipe: Recipe
     _family: Family
     _column_sd: Floats
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The terms' names, with the intercept first."""
-        return self.recipe.names
-
-    @property
-    def family(self) -> str:
-        return self._family.name
-
-    @property
-    def link(self) -> str:
-        return self._family.link
-
-    @property
-    def positive(self) -> Any:
-        """The label whose probability a binomial model predicts."""
-        return self.model().positive
 
     @cached_property
     def coef(self) -> Floats:
