@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bench import store
-from bench.process import CutOff, Failed, Worker, installed
+from bench.process import CutOff, Failed, Local, Worker, installed
 from bench.spec import Contestant, Data, Workload
 
 _EXPONENTS = range(-16, 1)
@@ -47,6 +48,7 @@ class Row:
     ratio: float | None = None
     target: float | None = None
     note: str = ""
+    parts: int = 1
 
 
 @dataclass
@@ -91,6 +93,31 @@ def fastest_peer(rows: list[Row], cores: int) -> float | None:
     """Return the best qualifying time. A peer that is faster on fewer cores may use fewer."""
     peers = (row for row in rows if row.role == "peer" and row.status == "ok")
     return min((row.seconds for row in peers if row.seconds and row.cores <= cores), default=None)
+
+
+def attempt(
+    worker: Worker | Local,
+    blank: Row,
+    error: Callable[[Any], float],
+    bar: float,
+    limit: float,
+    tol: float | None,
+) -> Row:
+    """Time one call at one tolerance, and judge its answer."""
+    row = replace(blank, tol=tol)
+    if row.parts > 1:
+        row.note = f"timed on 1/{row.parts} of the job, and scaled"
+    try:
+        seconds, memory, answer = worker.measure(tol, limit)
+    except CutOff:
+        return replace(row, status="cut off", seconds=limit * row.parts)
+    except Failed as failure:
+        return replace(blank, status="failed", note=str(failure))
+    found = float(error(answer))
+    row.seconds, row.memory = seconds * row.parts, memory
+    row.status = "ok" if found <= bar else "inaccurate"
+    row.error = found if math.isfinite(found) else None
+    return row
 
 
 def loosest(attempt: Callable[[float], Row], start: float, trusted: bool) -> Row:
@@ -162,29 +189,17 @@ class _Contest:
         return min(relative, self.settings.limit)
 
     def _enter(self, contestant: Contestant, blank: Row, truth: Any, limit: float) -> Row:
-        judge, parts = self.workload.judge, contestant.parts
-        worker = Worker(self.workload, contestant, self.folder, blank.cores, self.settings.budget)
-        if parts > 1:
-            blank = replace(blank, note=f"timed on 1/{parts} of the job, and scaled")
-
-        def attempt(tol: float | None) -> Row:
-            try:
-                seconds, memory, answer = worker.measure(tol, limit)
-            except CutOff:
-                return replace(blank, status="cut off", seconds=limit * parts, tol=tol)
-            except Failed as failure:
-                return replace(blank, status="failed", note=str(failure))
-            error = float(judge.error(self.data, truth, answer))
-            row = replace(blank, seconds=seconds * parts, memory=memory, tol=tol)
-            row.status = "ok" if error <= judge.bar else "inaccurate"
-            row.error = error if math.isfinite(error) else None
-            return row
-
+        judge = self.workload.judge
+        worker = Worker(contestant, self.folder, blank.cores, self.settings.budget)
+        error = partial(judge.error, self.data, truth)
+        once = partial(
+            attempt, worker, replace(blank, parts=contestant.parts), error, judge.bar, limit
+        )
         with closing(worker):
             if contestant.tol is None:
-                return attempt(None)
+                return once(None)
             start = self.tolerances.get(contestant.name, contestant.tol)
-            row = loosest(attempt, start, contestant.name in self.trusted)
+            row = loosest(once, start, contestant.name in self.trusted)
         if row.tol:
             self.tolerances[contestant.name] = row.tol
             self.trusted.add(contestant.name)
@@ -204,6 +219,6 @@ class _Contest:
     def _ask(self, *contestants: Contestant) -> Any:
         for contestant in filter(installed, contestants):
             cores = max(self.settings.cores)
-            with closing(Worker(self.workload, contestant, self.folder, cores, 0)) as worker:
+            with closing(Worker(contestant, self.folder, cores, 0)) as worker:
                 return worker.measure(contestant.tol, 3600).answer
         raise Failed(f"judging it needs {' or '.join(each.package for each in contestants)}")

@@ -1,32 +1,35 @@
 """Run a contestant in a process of its own, so that none disturbs another.
 
-The worker warms up on the small data. Then, for each tolerance that it is sent, it says "started",
-makes the call, says "returned", saves the answer, repeats the call while its budget lasts, and says
-"measured", with the best time and the peak memory of the first call.
+The worker warms up on the small data, or on the data itself. Then, for each tolerance that it is
+sent, it says "started", makes the call, says "returned", saves the answer, repeats the call while
+its budget lasts, and says "measured", with the best time and the peak memory of the first call.
 """
 
 import os
+import pickle
 import shutil
+import signal
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Timer
-from time import monotonic
+from time import monotonic, perf_counter
 from typing import Any, NamedTuple
 
 from bench import ROOT, store
-from bench.spec import Contestant, Workload
-from bench.workloads import home
+from bench.spec import Contestant, Data, Entry
+from bench.worker import fastest
 
 # For each step that is not the timed call: loading, compiling, repeating.
 _STEP_LIMIT = 600.0
 
 
-class CutOff(Exception):
-    """The call passed its time limit."""
+class CutOff(BaseException):
+    """The call passed its time limit. No ``except Exception`` in a peer can swallow this."""
 
 
 class Failed(Exception):
@@ -35,7 +38,7 @@ class Failed(Exception):
 
 class Measurement(NamedTuple):
     seconds: float
-    memory: int
+    memory: int | None
     answer: Any
 
 
@@ -48,9 +51,7 @@ def installed(contestant: Contestant) -> bool:
 class Worker:
     """A contestant's process, confined to the first `cores` cores and started when needed."""
 
-    def __init__(
-        self, workload: Workload, contestant: Contestant, folder: Path, cores: int, budget: float
-    ) -> None:
+    def __init__(self, contestant: Contestant, folder: Path, cores: int, budget: float) -> None:
         self._folder, self._cores = folder, sorted(os.sched_getaffinity(0))[:cores]
         self._process: subprocess.Popen[str] | None = None
         arguments = [str(folder), str(budget), str(contestant.tol or 0.0)]
@@ -59,8 +60,8 @@ class Worker:
             self._command = ["Rscript", str(ROOT / "bench" / "worker.R"), *arguments]
         else:
             python = _own_python(contestant) or sys.executable
-            names = [home(workload), workload.name, contestant.name]
-            self._command = [python, "-m", "bench.worker", *arguments, *names]
+            (folder / "contestant.pickle").write_bytes(pickle.dumps(contestant.prepare))
+            self._command = [python, "-m", "bench.worker", *arguments]
 
     def measure(self, tol: float | None, limit: float) -> Measurement:
         shutil.rmtree(self._folder / "answer", ignore_errors=True)
@@ -104,6 +105,44 @@ class Worker:
             timer.cancel()
         self.close()
         raise late if overdue else Failed(" | ".join(chatter) or "crashed")
+
+
+class Local:
+    """A stand-in for `Worker` in this process: no start-up to pay for, and no memory figure."""
+
+    def __init__(self, prepare: Callable[[Data, Any], Entry], data: Data, budget: float) -> None:
+        self._prepare, self._data, self._budget = prepare, data, budget
+
+    def measure(self, tol: float | None, limit: float) -> Measurement:
+        try:
+            call, read = self._prepare(self._data, tol)
+            loaded = len(sys.modules)
+            signal.signal(signal.SIGALRM, _cut_off)
+            signal.setitimer(signal.ITIMER_REAL, limit)
+            try:
+                start = perf_counter()
+                result = call()
+                first = perf_counter() - start
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            answer = read(result)
+            # A short call gets more tries, and so does one that had code to load.
+            again = first < 1 or len(sys.modules) > loaded
+            budget = max(self._budget, first + min(1.5 * first, 0.5) * again)
+            return Measurement(fastest(call, first, budget), None, answer)
+        except Exception as error:
+            raise Failed(f"{type(error).__name__}: {error}") from error
+
+    def close(self) -> None:
+        pass
+
+
+def runs_here(contestant: Contestant) -> bool:
+    return not isinstance(contestant.prepare, str) and not _own_python(contestant)
+
+
+def _cut_off(*_: Any) -> None:
+    raise CutOff
 
 
 def _own_python(contestant: Contestant) -> str | None:

@@ -40,7 +40,7 @@ def _cells(row: Row) -> tuple[str, ...]:
     return (
         row.contestant,
         str(row.cores),
-        "" if row.seconds is None else "> " * (row.status == "cut off") + _duration(row.seconds),
+        "" if row.seconds is None else "> " * (row.status == "cut off") + duration(row.seconds),
         "" if row.ratio is None else f"{row.ratio:.2f}x",
         "" if row.target is None else f"{row.target:g}x{verdict}",
         "" if row.error is None else f"{row.error:.1e}",
@@ -54,7 +54,7 @@ def _met(row: Row) -> bool:
     return (row.ratio or 0) >= (row.target or 0)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 1e-3:
         return f"{seconds * 1e6:.1f} us"
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
 from types import SimpleNamespace
 from typing import Any
 
@@ -73,3 +75,9 @@ def judged_by(judge: Judge, reference: Contestant) -> Callable[..., Workload]:
     return lambda name, make, shape, small, ours, *peers: Workload(
         name, make, shape, small, judge, ours, peers, reference
     )
+
+
+def declared(package: str, name: str) -> list[Any]:
+    """Join the lists called `name` in the modules of a package."""
+    modules = iter_modules(import_module(package).__path__, f"{package}.")
+    return [each for module in modules for each in getattr(import_module(module.name), name)]

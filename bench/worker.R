@@ -72,8 +72,9 @@ arguments <- commandArgs(trailingOnly = TRUE)
 folder <- arguments[1]
 code <- parse(file.path(folder, "contestant.R"))
 prepare <- function(data, tol) eval(code, c(data, tol = as.numeric(tol)), globalenv())
-invisible(prepare(load_data(file.path(folder, "small")), arguments[3])[[1]]())
+small <- file.path(folder, "small")
 data <- load_data(file.path(folder, "data"))
+invisible(prepare(if (dir.exists(small)) load_data(small) else data, arguments[3])[[1]]())
 requests <- file("stdin", "r")
 while (length(tol <- readLines(requests, 1))) {
   measure(prepare(data, tol), as.numeric(arguments[2]), file.path(folder, "answer"))

@@ -2,23 +2,24 @@
 
 import ctypes
 import gc
+import pickle
 import re
 import sys
 import warnings
-from importlib import import_module
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from bench import store
 from bench.spec import Data, Entry
 
 
-def main(folder: str, seconds: str, first_tol: str, module: str, job: str, name: str) -> None:
+def main(folder: str, seconds: str, first_tol: str) -> None:
     warnings.simplefilter("ignore")
-    (workload,) = (each for each in import_module(module).WORKLOADS if each.name == job)
-    (prepare,) = (each.prepare for _, each in workload.roles() if each.name == name)
-    prepare(store.load(Path(folder, "small")), float(first_tol))[0]()
-    data = store.load(Path(folder, "data"))
+    prepare = pickle.loads(Path(folder, "contestant.pickle").read_bytes())
+    data, small = store.load(Path(folder, "data")), Path(folder, "small")
+    prepare(store.load(small) if small.exists() else data, float(first_tol))[0]()
     for line in sys.stdin:
         measure(prepare(data, float(line)), float(seconds), Path(folder, "answer"))
 
@@ -33,17 +34,23 @@ def measure(entry: Entry, budget: float, answer: Path) -> None:
     say("started")
     start = perf_counter()
     result = call()
-    best = spent = perf_counter() - start
+    first = perf_counter() - start
     memory = max(resident("VmHWM") - before, 0)
     say("returned")
     store.save(answer, Data(answer=read(result)))
     del result
+    say(f"measured {fastest(call, first, budget)} {memory}")
+
+
+def fastest(call: Callable[[], Any], first: float, budget: float) -> float:
+    """Repeat a call that took `first` seconds until the budget is spent; return its best time."""
+    best = spent = first
     while spent < budget:
         start = perf_counter()
         call()
         elapsed = perf_counter() - start
         best, spent = min(best, elapsed), spent + elapsed
-    say(f"measured {best} {memory}")
+    return best
 
 
 def resident(field: str) -> int:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ from reference import descent, irls
 from scipy import sparse
 from scipy.special import expit
 
-from bench import ROOT, contest, process, report, store
+from bench import ROOT, contest, report, store
 from bench.contest import Row
 from bench.spec import Contestant, Data, Judge, Workload
+from bench.sweep import forms, jobs
+from bench.sweep import run as sweep
+from bench.sweep.spec import Job
 from bench.workloads import discover, glm, path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark runs on Linux")
@@ -51,8 +55,7 @@ WORKLOADS = [
 ]
 
 
-def test_every_outcome_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "home", lambda workload: "test_bench")
+def test_every_outcome_is_reported(tmp_path):
     tolerances = {}
     result = contest.run(WORKLOADS[0], contest.Settings(budget=0, cache=tmp_path), tolerances)
     rows = {row.contestant: row for row in result.rows}
@@ -156,3 +159,27 @@ def test_references_match_r():
     assert lasso == pytest.approx([0.171071, 0.893012, -0.669967, 0.232650], abs=1e-6)
     assert descent.kkt_residual(X, y, lasso, 0.02, standardize=False) < 1e-10
     assert descent.kkt_residual(X, y, fit.coef, 0.02) == pytest.approx(0.02)
+
+
+def test_the_sweep_poses_one_problem_in_every_form():
+    job = next(each for each in jobs.discover() if each.name == "glm-logit")
+    job = replace(job, shapes=[(400, 3)], kinds=["whole", "sparse"], peers=[glm.NEWTON])
+    cells = list(sweep.run(job, sweep.Settings(peer=lambda name: "sklearn" in name, budget=0)))
+    assert {cell.form for cell in cells} == set(forms.FORMS)
+    assert {cell.ours.status for cell in cells} == {"ok"}
+    assert all(cell.ratio for cell in cells if cell.form != "formula" and "whole" in cell.sample)
+
+
+def test_the_sweep_reports_a_form_that_changes_the_answer():
+    job = Job(
+        "toy",
+        lambda data: (lambda: data.X.flags.c_contiguous, float),
+        [Contestant("slow", "numpy", lambda data, tol: (lambda: time.sleep(9), float))],
+        shapes=[(9, 2)],
+        forms=["C", "Fortran"],
+        kinds=["whole"],
+        real=[],
+    )
+    first, second = sweep.run(job, sweep.Settings(limit=0.2))
+    assert (first.ours.status, second.ours.status) == ("ok", "inaccurate")
+    assert (first.fastest.status, second.ratio) == ("cut off", None)

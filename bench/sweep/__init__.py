@@ -1,0 +1,1 @@
+"""Time every public function through every interface: ``python -m bench.sweep --help``."""
