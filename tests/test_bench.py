@@ -163,7 +163,9 @@ def test_references_match_r():
 
 def test_the_sweep_poses_one_problem_in_every_form():
     job = next(each for each in jobs.discover() if each.name == "glm-logit")
-    job = replace(job, shapes=[(400, 3)], kinds=["whole", "sparse"], peers=[glm.NEWTON])
+    job = replace(
+        job, shapes=[(400, 3)], kinds=["whole", "sparse"], real=["Mroz"], peers=[glm.NEWTON]
+    )
     cells = list(sweep.run(job, sweep.Settings(peer=lambda name: "sklearn" in name, budget=0)))
     assert {cell.form for cell in cells} == set(forms.FORMS)
     assert {cell.ours.status for cell in cells} == {"ok"}

@@ -51,7 +51,7 @@ class Job:
     shapes: Sequence[tuple[int, int]] = SHAPES
     forms: Sequence[str] = tuple(FORMS)
     kinds: Sequence[str] = tuple(KINDS)
-    # Real data sets, cut to the rows of the largest shape.
+    # Real data sets, thinned to the rows of the largest shape.
     real: Sequence[str] = tuple(REAL)
     # Whether a formula gets real data's text columns as they are, or their treatment coding.
     factors: bool = True
