@@ -1,12 +1,18 @@
-"""Single passes over a column of input: its range, and its two labels."""
+"""Single passes over columns of input: their range, their two labels, and how they lie."""
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport labs
 
 from oddsmith._kernels.arrays cimport doubles
+from oddsmith._kernels.integers cimport excess, small_to_double
+from oddsmith._kernels.products cimport dot
 
 cnp.import_array()
+
+cdef extern from *:
+    Py_ssize_t PyArray_CountNonzero(cnp.ndarray) except -1
 
 ctypedef fused number:
     double
@@ -14,6 +20,28 @@ ctypedef fused number:
     int64_t
     int32_t
     int8_t
+
+ctypedef fused mark:
+    uint8_t
+    double
+
+ctypedef fused real:
+    double
+    float
+
+cdef enum:
+    PIECE = 1024  # Summing in pieces keeps the rounding small.
+
+cdef double[PIECE] ONES
+for _ in range(PIECE):
+    ONES[_] = 1
+
+# Evenly spaced columns of one array. Strides are in bytes.
+cdef struct Run:
+    char* data
+    cnp.npy_intp[2] shape
+    cnp.npy_intp[2] strides
+    int dtype
 
 
 def all_at_least(cnp.ndarray values not None, double floor):
@@ -26,45 +54,217 @@ def all_at_least(cnp.ndarray values not None, double floor):
     return n_good == n
 
 
-cdef object split(const number* y, cnp.npy_intp n):
-    cdef cnp.ndarray mask = cnp.PyArray_EMPTY(1, &n, cnp.NPY_BOOL, 0)
-    cdef uint8_t* is_high = <uint8_t*>cnp.PyArray_DATA(mask)
-    cdef number low = y[0], high = y[0]
-    cdef Py_ssize_t i
-    cdef uint8_t is_other = 0
+def weighted_sum(cnp.ndarray values not None, cnp.ndarray weights):
+    """Add up float64 values, times `weights` unless that is None."""
+    cdef Py_ssize_t start, n = cnp.PyArray_SIZE(values)
+    cdef const double* x = doubles(values, n)
+    cdef const double* w = doubles(weights, n)
+    cdef double result = 0
     with nogil:
-        for i in range(n):
-            if y[i] != low:
-                low, high = min(low, y[i]), max(low, y[i])
-                break
+        for start from 0 <= start < n by PIECE:
+            result += dot(x + start, w + start if w else <double*>ONES, min(n - start, <long>PIECE))
+    return result
+
+
+cdef bint mark_high(
+    const number* y, Py_ssize_t n, number low, number high, mark* is_high
+) noexcept nogil:
+    """Say whether every value is one of the two. `is_high` may be NULL."""
+    cdef Py_ssize_t i, n_known = 0
+    cdef uint8_t is_other = 0
+    if mark is uint8_t:
         for i in range(n):
             is_high[i] = y[i] == high
             is_other |= (y[i] != high) & (y[i] != low)
-    if is_other or not -INFINITY < <double>low or not <double>high < INFINITY or low == high:
+        return not is_other
+    else:
+        for i in range(n):
+            if is_high:
+                is_high[i] = 1.0 if y[i] == high else 0.0
+            n_known += (y[i] == high) | (y[i] == low)
+        return n_known == n
+
+
+cdef object split(const number* y, cnp.ndarray given, bint as_floats):
+    cdef cnp.npy_intp i, n = cnp.PyArray_SIZE(given)
+    cdef number low = y[0], high = y[0]
+    for i in range(n):
+        if y[i] != low:
+            low, high = min(low, y[i]), max(low, y[i])
+            break
+    if not -INFINITY < <double>low or not <double>high < INFINITY or low == high:
         return None
-    return mask, (low, high)
+    cdef cnp.ndarray marks = given
+    cdef void* out = NULL
+    cdef bint has_two
+    if not (as_floats and number is double and low == 0 and high == 1):
+        marks = cnp.PyArray_EMPTY(1, &n, cnp.NPY_FLOAT64 if as_floats else cnp.NPY_BOOL, 0)
+        out = cnp.PyArray_DATA(marks)
+    with nogil:
+        if as_floats:
+            has_two = mark_high(y, n, low, high, <double*>out)
+        else:
+            has_two = mark_high(y, n, low, high, <uint8_t*>out)
+    return (marks, (low, high)) if has_two else None
 
 
-def split_two_values(cnp.ndarray y not None):
+def split_two_values(cnp.ndarray y not None, bint as_floats=False):
     """Return (mask of the larger value, (smaller, larger)) if `y` has exactly two finite values.
 
-    Otherwise, or for an unusual dtype, return None.
+    Otherwise, or for an unusual dtype, return None. With `as_floats` the mask is float64. It may
+    be `y` itself.
     """
     cdef int dtype = cnp.PyArray_TYPE(y)
-    cdef Py_ssize_t n = cnp.PyArray_SIZE(y)
-    if n == 0 or not cnp.PyArray_ISNOTSWAPPED(y):
+    if y.ndim != 1 or y.shape[0] == 0 or not cnp.PyArray_ISNOTSWAPPED(y):
         return None
     if not cnp.PyArray_ISCARRAY_RO(y):
         y = y.copy()
     cdef void* data = cnp.PyArray_DATA(y)
     if dtype == cnp.NPY_FLOAT64:
-        return split(<double*>data, n)
+        return split(<double*>data, y, as_floats)
     if dtype == cnp.NPY_FLOAT32:
-        return split(<float*>data, n)
+        return split(<float*>data, y, as_floats)
     if cnp.PyArray_EquivTypenums(dtype, cnp.NPY_INT64):
-        return split(<int64_t*>data, n)
+        return split(<int64_t*>data, y, as_floats)
     if dtype == cnp.NPY_INT32:
-        return split(<int32_t*>data, n)
+        return split(<int32_t*>data, y, as_floats)
     if dtype == cnp.NPY_INT8:
-        return split(<int8_t*>data, n)
+        return split(<int8_t*>data, y, as_floats)
+    if dtype == cnp.NPY_BOOL and 0 < PyArray_CountNonzero(y) < y.shape[0]:
+        return cnp.PyArray_Cast(y, cnp.NPY_FLOAT64) if as_floats else y, (False, True)
     return None
+
+
+cpdef bint is_kernel_ready(cnp.ndarray array) except -1:
+    """Say whether the kernels can read a dense array where it lies."""
+    if array is None:
+        raise TypeError("expected an array")
+    return (cnp.PyArray_TYPE(array) in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT32)
+            and cnp.PyArray_ISBEHAVED_RO(array))
+
+
+def exact_floats(cnp.ndarray whole not None):
+    """Convert contiguous int64 to float64. Return None for anything else, or from 2**51 on."""
+    cdef bint is_fortran = not cnp.PyArray_ISCARRAY_RO(whole)
+    if not (cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(whole), cnp.NPY_INT64)
+            and cnp.PyArray_ISONESEGMENT(whole) and cnp.PyArray_ISBEHAVED_RO(whole)):
+        return None
+    result = cnp.PyArray_EMPTY(whole.ndim, whole.shape, cnp.NPY_FLOAT64, is_fortran)
+    cdef const int64_t* values = <int64_t*>cnp.PyArray_DATA(whole)
+    cdef double* out = <double*>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t i, n = cnp.PyArray_SIZE(whole)
+    cdef uint64_t spread = 0
+    with nogil:
+        for i in range(n):
+            spread |= excess(values[i])
+            out[i] = small_to_double(values[i])
+    return None if spread else result
+
+
+cdef bint start_run(Run* run, object block) except -1:
+    """Describe a float vector or matrix; return False for anything else."""
+    if not (cnp.PyArray_Check(block) and is_kernel_ready(block)):
+        return False
+    cdef cnp.ndarray array = <cnp.ndarray>block
+    if array.ndim not in (1, 2):
+        return False
+    run.data, run.dtype = cnp.PyArray_BYTES(array), cnp.PyArray_TYPE(array)
+    run.shape[0], run.strides[0] = array.shape[0], array.strides[0]
+    run.shape[1] = array.shape[1] if array.ndim == 2 else 1
+    run.strides[1] = array.strides[1] if array.ndim == 2 else cnp.PyArray_ITEMSIZE(array)
+    return True
+
+
+cdef Py_ssize_t extend_run(Run* run, list blocks, Py_ssize_t first) except -1:
+    """Take in the blocks that continue `blocks[first]`, and return the place after the last."""
+    # A shared base keeps all of the memory alive through the first block.
+    cdef void* base = cnp.PyArray_BASE(blocks[first])
+    cdef Py_ssize_t step, at = first + 1
+    cdef Run other
+    while base and at < len(blocks) and start_run(&other, blocks[at]):
+        step = other.data - run.data if run.shape[1] == 1 else run.strides[1]
+        if not (
+            cnp.PyArray_BASE(blocks[at]) == base and other.dtype == run.dtype
+            and other.shape[0] == run.shape[0] and other.strides[0] == run.strides[0]
+            and other.data - run.data == step * run.shape[1]
+            and (other.shape[1] == 1 or other.strides[1] == step)
+        ):
+            break
+        run.shape[1] += other.shape[1]
+        run.strides[1] = step
+        at += 1
+    return at
+
+
+def joined(list blocks not None):
+    """Make float vectors 2-D, and merge neighbours that are evenly spaced columns of one array."""
+    cdef list merged = []
+    cdef Py_ssize_t at = 0
+    cdef Run run
+    while at < len(blocks):
+        block = blocks[at]
+        if not start_run(&run, block):
+            merged.append(block)
+            at += 1
+            continue
+        at = extend_run(&run, blocks, at)
+        view = cnp.PyArray_New(
+            cnp.ndarray, 2, run.shape, run.dtype, run.strides, run.data, 0, 0, None
+        )
+        cnp.set_array_base(view, block)
+        merged.append(view)
+    return tuple(merged)
+
+
+cdef bint is_finite(const real* values, const Run* run) noexcept nogil:
+    cdef bint by_rows = run.shape[1] > 1 and labs(run.strides[1]) < labs(run.strides[0])
+    cdef Py_ssize_t i, count = run.shape[by_rows], n_lines = run.shape[not by_rows], n_good = 0
+    cdef Py_ssize_t step = run.strides[by_rows] // <Py_ssize_t>sizeof(real)
+    cdef Py_ssize_t gap = run.strides[not by_rows] // <Py_ssize_t>sizeof(real)
+    if step == 1 and gap == count:
+        count, n_lines = count * n_lines, 1
+    cdef Py_ssize_t _
+    for _ in range(n_lines):
+        if step == 1:
+            for i in range(count):
+                n_good += values[i] - values[i] == 0
+        else:
+            for i in range(count):
+                n_good += values[i * step] - values[i * step] == 0
+        values += gap
+    return n_good == count * n_lines
+
+
+cdef bint has_every_code(cnp.ndarray codes) except -1:
+    if cnp.PyArray_TYPE(codes) != cnp.NPY_INT32 or not cnp.PyArray_ISCARRAY_RO(codes):
+        return False
+    cdef const int32_t* values = <int32_t*>cnp.PyArray_DATA(codes)
+    cdef Py_ssize_t i, n = cnp.PyArray_SIZE(codes)
+    cdef int32_t signs = 0
+    with nogil:
+        for i in range(n):
+            signs |= values[i]
+    return signs >= 0
+
+
+def are_complete(list columns not None):
+    """Say that no array or `Factor` has a missing or infinite value. False may mean unknown."""
+    cdef Py_ssize_t at = 0
+    cdef bint is_clean = True
+    cdef Run run
+    while is_clean and at < len(columns):
+        column = columns[at]
+        if start_run(&run, column):
+            at = extend_run(&run, columns, at)
+            with nogil:
+                if run.dtype == cnp.NPY_FLOAT64:
+                    is_clean = is_finite(<double*>run.data, &run)
+                else:
+                    is_clean = is_finite(<float*>run.data, &run)
+            continue
+        if isinstance(column, tuple):
+            is_clean = has_every_code(<cnp.ndarray?>column[0])
+        else:
+            is_clean = cnp.PyArray_ISINTEGER(<cnp.ndarray?>column) or cnp.PyArray_ISBOOL(column)
+        at += 1
+    return is_clean

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._input.columns import as_array, library_of, read_column, unsupported
-from oddsmith._input.vectors import as_float64, float_vector, is_kernel_ready
+from oddsmith._input.vectors import as_float64, float_vector
+from oddsmith._kernels.columns import is_kernel_ready
 from oddsmith._matrix import Matrix
 
 if TYPE_CHECKING:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, NDArray
 
 from oddsmith._input.factors import recode
@@ -91,46 +90,6 @@ def refuse_non_finite(matrix: Matrix, recipe: Recipe, rows: Indices | None = Non
     if found:
         row, column, value = min(found)
         refuse_value(value, recipe.column_title(column), row if rows is None else rows[row])
-
-
-def joined(blocks: Iterable[Block]) -> tuple[Block, ...]:
-    """Merge neighbouring dense blocks that are evenly spaced columns of one array."""
-    runs: list[_Run | Block] = []
-    for block in blocks:
-        if not isinstance(block, np.ndarray):
-            runs.append(block)
-        elif not (runs and isinstance(runs[-1], _Run) and runs[-1].extend(block)):
-            runs.append(_Run(block))
-    return tuple(run.block() if isinstance(run, _Run) else run for run in runs)
-
-
-class _Run:
-    def __init__(self, first: NDArray[Any]) -> None:
-        self.first = first
-        self.n_columns, self.step = first.shape[1], first.strides[1]
-
-    def extend(self, block: NDArray[Any]) -> bool:
-        first = self.first
-        # A shared base keeps all of the memory alive through the first block.
-        if block.base is None or block.base is not first.base:
-            return False
-        distance = block.ctypes.data - first.ctypes.data
-        step = distance if self.n_columns == 1 else self.step
-        if (
-            (block.dtype, block.strides[0]) != (first.dtype, first.strides[0])
-            or distance != step * self.n_columns
-            or (block.shape[1] > 1 and block.strides[1] != step)
-        ):
-            return False
-        self.n_columns, self.step = self.n_columns + block.shape[1], step
-        return True
-
-    def block(self) -> NDArray[Any]:
-        first = self.first
-        if self.n_columns == first.shape[1]:
-            return first
-        shape, strides = (len(first), self.n_columns), (first.strides[0], self.step)
-        return as_strided(first, shape, strides, writeable=False)
 
 
 def _selector(choice: ArrayLike) -> NDArray[Any]:

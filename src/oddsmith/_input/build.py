@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._errors import require_memory
-from oddsmith._input.blocks import joined
 from oddsmith._input.evaluate import Evaluator
 from oddsmith._input.factors import Factor, match_levels
 from oddsmith._input.layout import Layout, Term
 from oddsmith._input.syntax import label
-from oddsmith._input.vectors import is_kernel_ready
+from oddsmith._kernels.columns import is_kernel_ready, joined
 from oddsmith._matrix import Block, Codes, Floats, Matrix
 
 
@@ -76,7 +75,7 @@ class _Builder:
         if len(term.parts) == 1 and levels is None and node.kind == "name":
             column = self.evaluator.columns[node.value]
             if not isinstance(column, Factor) and is_kernel_ready(column):
-                return column[:, None]
+                return column
         return None
 
     def product(self, term: Term, index: int, out: Floats | None = None) -> Floats | None:

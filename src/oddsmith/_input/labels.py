@@ -33,7 +33,7 @@ def encode_classes(y: Any, name: str = "y") -> tuple[NDArray[np.int32], tuple[An
 def binary_labels(
     column: Column, positive: Any, name: str, rows: Indices | None = None, advice: str = ""
 ) -> tuple[NDArray[np.bool_], tuple[Any, Any]]:
-    split = None if isinstance(column, Factor) else _split_numbers(column)
+    split = None if isinstance(column, Factor) else split_two_values(column)
     if split is None:
         codes, classes = class_labels(column, name, rows)
         if len(classes) > 2:
@@ -65,10 +65,3 @@ def class_labels(column: Column, name: str, rows: Indices | None = None) -> Fact
     if len(factor.levels) < 2:
         raise ValueError(f"{name} holds only one class, {factor.levels[0]!r}; two are needed")
     return factor
-
-
-def _split_numbers(y: NDArray[Any]) -> tuple[NDArray[np.bool_], tuple[Any, Any]] | None:
-    """Mark the larger of exactly two finite values; return None for anything else."""
-    if y.dtype.kind != "b":
-        return split_two_values(y)
-    return (np.ascontiguousarray(y), (False, True)) if 0 < np.count_nonzero(y) < len(y) else None

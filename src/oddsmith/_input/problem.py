@@ -31,6 +31,7 @@ from oddsmith._input.syntax import Node, label, name_node, names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.terms import Plan, plan_of_columns, plan_of_formula
 from oddsmith._input.vectors import (
+    as_float64,
     check_aligned,
     check_finite,
     check_length,
@@ -38,7 +39,12 @@ from oddsmith._input.vectors import (
     first_non_finite,
     float_vector,
 )
+from oddsmith._kernels.columns import all_at_least, is_kernel_ready, split_two_values
 from oddsmith._matrix import Floats, Indices, Matrix
+
+_LOWEST = {"gaussian": -np.inf, "poisson": 0.0}
+# Takes half the time of a named tuple's own constructor.
+_new = tuple.__new__
 
 
 class Problem(NamedTuple):
@@ -80,6 +86,11 @@ def prepare(
     is not finite. `aligned` holds further per-row inputs; those that are None are left out.
     `constants` are those of poly() and scale(), if they come from more rows than these.
     """
+    is_bare = weights is None and offset is None and positive is None and not aligned
+    if is_bare and type(first) is type(second) is np.ndarray and missing == "raise":
+        problem = _of_clean_arrays(first, second, family, intercept)
+        if problem is not None:
+            return problem
     check_options(family, missing, intercept)
     extras = {key: value for key, value in aligned.items() if value is not None} if aligned else {}
     if weights is not None:
@@ -127,6 +138,28 @@ def prepare(
     return Problem(
         matrix, recipe, y, weights, offset, trials, classes, kept, rows.aligned, n_dropped
     )
+
+
+def _of_clean_arrays(
+    X: NDArray[Any], y: NDArray[Any], family: str, intercept: bool
+) -> Problem | None:
+    """Wrap arrays that give no cause for a message. Small fits would notice the longer way."""
+    if X.ndim != 2 or type(intercept) is not bool or not is_kernel_ready(X):
+        return None
+    n_rows, n_columns = X.shape
+    if y.shape != (n_rows,) or not n_rows * n_columns:
+        return None
+    if family == "binomial" and (split := split_two_values(y, True)):
+        y, classes = split
+    elif family in ("gaussian", "poisson") and y.dtype.kind in "iuf":
+        y, classes = as_float64(y, "y"), None
+        if not all_at_least(y, _LOWEST[family]):
+            return None
+    else:
+        return None
+    recipe = Recipe(intercept, n_columns, _new(Outcome, ("y", family, classes, False, None)))
+    matrix = _new(Matrix, ((X,), n_rows, n_columns))
+    return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))
 
 
 def check_options(family: Any, missing: Any, intercept: Any) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oddsmith._input.columns import Column, library_of, read_column
 from oddsmith._input.factors import Factor, recode
-from oddsmith._kernels.columns import all_at_least
+from oddsmith._kernels.columns import all_at_least, are_complete, exact_floats
 from oddsmith._matrix import Floats
 
 _FLOAT64 = np.dtype(np.float64)
@@ -73,6 +73,8 @@ def as_float64(array: NDArray[Any], name: str) -> Floats:
     if dtype.itemsize < 8 or (dtype.kind == "f" and dtype.itemsize == 8):
         floats = np.asarray(array, np.float64, order)
         return floats if floats.flags.aligned else floats.copy()
+    if (exact := exact_floats(array)) is not None:
+        return exact
     with np.errstate(over="ignore", invalid="ignore"):
         floats = np.asarray(array, np.float64, order)
         if dtype.kind in "iu" and max(-floats.min(initial=0), floats.max(initial=0)) < 2**53:
@@ -100,7 +102,7 @@ def _passes_quickly(values: NDArray[Any], floor: float) -> bool:
 
 
 def first_non_finite(values: NDArray[Any]) -> int | None:
-    if _passes_quickly(values, -np.inf):
+    if are_complete([values]):
         return None
     finite = np.isfinite(values)
     return None if np.count_nonzero(finite) == len(values) else int(finite.argmin())
@@ -131,9 +133,3 @@ def check_weights(weights: Floats, rows: NDArray[np.intp] | None = None) -> None
     check_not_negative(weights, "weights", rows)
     if len(weights) and not (weights[0] or weights.any()):
         raise ValueError("weights are all zero")
-
-
-def is_kernel_ready(array: NDArray[Any]) -> bool:
-    """Say whether the kernels can read a dense array where it lies."""
-    dtype = array.dtype
-    return dtype.char in "df" and dtype.isnative and array.flags.aligned

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith._errors import physical_memory
-from oddsmith._input.vectors import is_kernel_ready
+from oddsmith._kernels.columns import is_kernel_ready
 
 _SMALL_COPY = 2**26  # Bytes.
 
