@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith._kernels import elementwise
 from oddsmith._kernels import loss as losses
+from oddsmith._kernels.columns import weighted_sum
 from oddsmith._matrix import Floats
 
 if TYPE_CHECKING:
@@ -35,10 +36,6 @@ def total_weights(problem: Problem) -> Floats | None:
     if weights is None or trials is None:
         return trials if weights is None else weights
     return weights * trials
-
-
-def _sum(values: Floats, weights: Floats | None) -> float:
-    return float(np.add.reduce(values if weights is None else values * weights))
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ class Gaussian(Family):
         anchor = float(y[0 if weights is None else weights.argmax()])
         y = y - anchor
         loss = losses.Gaussian(y, weights)
-        rest = _sum(y, weights) / loss.total_weight
+        rest = weighted_sum(y, weights) / loss.total_weight
         y -= rest
         return Target(loss, 0.0, anchor + rest)
 
@@ -109,7 +106,7 @@ class Binomial(Family):
     def target(self, problem: Problem, baseline: bool = True) -> Target:
         weights, offset = total_weights(problem), problem.offset
         loss = (losses.Logit if self.link == "logit" else losses.Probit)(problem.y, weights, offset)
-        rate = min(max(_sum(problem.y, weights) / loss.total_weight, 1e-300), 1 - 1e-16)
+        rate = min(max(weighted_sum(problem.y, weights) / loss.total_weight, 1e-300), 1 - 1e-16)
         if self.link == "logit":
             start = math.log(rate / (1 - rate))
         else:
@@ -117,7 +114,7 @@ class Binomial(Family):
 
             start = NormalDist().inv_cdf(rate)
         if offset is not None:
-            start -= _sum(offset, weights) / loss.total_weight
+            start -= weighted_sum(offset, weights) / loss.total_weight
         return Target(loss, start, informative=4 * rate * (1 - rate))
 
     def mean(self, eta: Floats) -> Floats:
@@ -154,27 +151,29 @@ class Binomial(Family):
             return 0.0
         from scipy.special import entr
 
-        return _sum(entr(problem.y) + entr(1 - problem.y), total_weights(problem))
+        return weighted_sum(entr(problem.y) + entr(1 - problem.y), total_weights(problem))
 
     def log_likelihood(self, problem: Problem, loss: float) -> float:
         if problem.trials is None:
             return -loss
         trials, successes = problem.trials, np.rint(problem.y * problem.trials)
         ways = _log_factorial(trials) - _log_factorial(successes)
-        return _sum(ways - _log_factorial(np.rint(trials - successes)), problem.weights) - loss
+        return (
+            weighted_sum(ways - _log_factorial(np.rint(trials - successes)), problem.weights) - loss
+        )
 
 
 class Poisson(Family):
     def target(self, problem: Problem, baseline: bool = True) -> Target:
         weights, offset = problem.weights, problem.offset
         loss = losses.Poisson(problem.y, weights, offset)
-        events = _sum(problem.y, weights)
+        events = weighted_sum(problem.y, weights)
         if events == 0:
             raise ValueError(f"{problem.recipe.response} is 0 in every row: it has no finite rate")
         start = math.log(events / loss.total_weight)
         if offset is not None:
             top = float(offset.max() if weights is None else offset[weights > 0].max())
-            exposure = _sum(self.mean(np.minimum(offset - top, 0)), weights)
+            exposure = weighted_sum(self.mean(np.minimum(offset - top, 0)), weights)
             start = math.log(events / exposure) - top
         return Target(loss, start, informative=min(4 * events / loss.total_weight, 1))
 
@@ -196,7 +195,7 @@ class Poisson(Family):
     def log_likelihood(self, problem: Problem, loss: float) -> float:
         y = problem.y
         saturated = y * (np.log(np.maximum(y, 1e-300)) - 1) - _log_factorial(y)
-        return _sum(saturated, problem.weights) - loss
+        return weighted_sum(saturated, problem.weights) - loss
 
 
 class Multinomial(Family):
