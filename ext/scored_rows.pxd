@@ -50,6 +50,23 @@ cdef inline double score_at(Rows rows, Py_ssize_t i) noexcept nogil:
     return (<const double*>(rows.scores + i * rows.stride))[0] + 0.0
 
 
+cdef inline bint read_scores(Rows rows, double* out) noexcept nogil:
+    """Copy the scores, and return whether any is NaN."""
+    cdef Py_ssize_t i, n_nan = 0
+    if rows.single and rows.stride == sizeof(float):
+        for i in range(rows.n):
+            out[i] = (<const float*>rows.scores)[i] + 0.0
+    elif not rows.single and rows.stride == sizeof(double):
+        for i in range(rows.n):
+            out[i] = (<const double*>rows.scores)[i] + 0.0
+    else:
+        for i in range(rows.n):
+            out[i] = score_at(rows, i)
+    for i in range(rows.n):
+        n_nan += out[i] != out[i]
+    return n_nan > 0
+
+
 cdef inline int refuse_nan(bint found) except -1 nogil:
     if found:
         with gil:

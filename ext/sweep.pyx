@@ -7,24 +7,23 @@ from itertools import product
 
 import numpy as np
 
-from oddsmith._kernels.buckets import partition
+from oddsmith._kernels.buckets import partition, sample_of
 from oddsmith._kernels.pool import parallel_map
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memcpy, memmove
 
 from oddsmith._kernels.arrays cimport doubles, indices, resized
-from oddsmith._kernels.pool cimport Task, run
-from oddsmith._kernels.radix cimport Item, sort_items
+from oddsmith._kernels.pool cimport run
+from oddsmith._kernels.radix cimport Item
+from oddsmith._kernels.runs cimport ONE_RUN_ROWS, Runs, Scratch, run_with_scratch, sort_rows
 from oddsmith._kernels.scored_rows cimport (
     Rows,
     backwards,
     load_items,
     part_of,
-    refuse_nan,
     rows_of,
     score_at,
 )
@@ -34,10 +33,7 @@ cnp.import_array()
 
 cdef enum:
     BLOCK = 256
-    MAX_SLOTS = 256
     TASK_ROWS = 16384
-    ONE_RUN_ROWS = 49152  # the most rows that are sorted without first being cut into buckets
-    MAX_SAMPLE = 16384
     ADJACENT_COLUMNS = 8  # share cache lines in a row-major matrix
 
 cdef struct Points:
@@ -50,10 +46,6 @@ cdef struct Piece:
     double area, tp, fp
     double threshold, closed_tp, closed_fp
     Py_ssize_t n_points
-
-cdef struct Scratch:
-    Item* items
-    Py_ssize_t capacity
 
 
 cdef void sweep_block(Piece* piece, const Item* items, Py_ssize_t n, Points out) noexcept nogil:
@@ -96,13 +88,9 @@ cdef int sweep_rows(
             if n:
                 sweep_block(&piece, block, n, out)
             start += BLOCK
-    elif rows.n:
-        if scratch.capacity < rows.n:
-            scratch.items = <Item*>resized(scratch.items, rows.n * (2 * sizeof(Item) + 8))
-            scratch.capacity = rows.n
-        n = load_items(rows, scratch.items)
+    else:
+        n = sort_rows(rows, scratch)
         in_order = scratch.items + n
-        sort_items(scratch.items, in_order, <uint64_t*>(in_order + n), n, True)
         while start < n:
             sweep_block(&piece, in_order + start, min(n - start, <Py_ssize_t>BLOCK), out)
             start += BLOCK
@@ -123,27 +111,6 @@ cdef Points shifted(Points points, Py_ssize_t offset) noexcept nogil:
     if points.thresholds:
         return Points(points.thresholds + offset, points.tp + offset, points.fp + offset)
     return points
-
-
-cdef struct Runs:
-    Rows rows
-    const Py_ssize_t* bounds
-    Py_ssize_t n_runs
-    Scratch* scratch
-
-
-cdef int run_with_scratch(Task task, Runs* runs, Py_ssize_t count, int n_threads) except -1:
-    """Run tasks whose context begins with `runs`."""
-    cdef Scratch[MAX_SLOTS] scratch
-    cdef Py_ssize_t slot, n_slots = max(1, min(count, n_threads, MAX_SLOTS))
-    memset(scratch, 0, n_slots * sizeof(Scratch))
-    runs.scratch = scratch
-    try:
-        with nogil:
-            return run(task, runs, count, n_slots)
-    finally:
-        for slot in range(n_slots):
-            free(scratch[slot].items)
 
 
 # One curve, from runs that hold disjoint, descending ranges of scores.
@@ -254,15 +221,12 @@ cdef Py_ssize_t sweep_presorted(Curve* job, int n_threads) except -2:
 
 cdef Py_ssize_t sweep_large(Curve* job, labels, scores, weights, points, int n_threads) except -2:
     cdef Py_ssize_t n_points, n = len(scores)
-    # An odd step avoids sampling one phase of a pattern that repeats every 2 or 10 rows.
-    sample = scores[::max(64, n // MAX_SAMPLE) | 1].astype(np.float64) + 0.0
+    sample = sample_of(scores)
     cdef Rows sampled = rows_of(labels[:len(sample)], sample, None)
     if is_descending(sampled) or is_descending(backwards(sampled)):
         n_points = sweep_presorted(job, n_threads)
         if n_points >= 0:
             return n_points
-    sample.sort()
-    refuse_nan(sample[len(sample) - 1] != sample[len(sample) - 1])
     # The points take the place of the rows they come from.
     new_scores = np.empty(n) if points is None else points[0][1:]
     new_weights = None if weights is None else np.empty(n) if points is None else points[1][1:]

@@ -8,7 +8,6 @@ from sklearn import metrics
 from sklearn.utils.class_weight import compute_sample_weight
 
 import oddsmith as om
-from oddsmith._evaluate.losses import column_brier_scores, column_log_losses
 
 rng = np.random.default_rng(0)
 PROBABILITIES, WEIGHTS = rng.dirichlet([1, 2, 3], 400), rng.exponential(size=400)
@@ -27,15 +26,28 @@ def test_losses_match_scikit_learn(ours, theirs, weights):
     assert_allclose(ours(CLASSES, named), ours(CLASSES, PROBABILITIES), rtol=1e-14)
 
 
-def test_losses_by_column():
-    for by_column, one in (column_log_losses, om.log_loss), (column_brier_scores, om.brier_score):
-        expected = [one(Y, column, WEIGHTS) for column in PROBABILITIES.T]
-        assert_allclose(by_column(Y, PROBABILITIES, WEIGHTS), expected, rtol=1e-14)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("order", "CF")
+def test_losses_of_many_rows_in_any_layout(dtype, order):
+    rng = np.random.default_rng(1)
+    p = rng.dirichlet([0.3, 1, 3], 50_003).astype(dtype, order=order)
+    y, weights, exact = rng.integers(3, size=len(p)), rng.random(len(p)), p.astype(float)
+    observed = y[:, None] == np.arange(3)
+    for loss, labels, given, each in [
+        (om.log_loss, y, p, -np.log(exact[observed])),
+        (om.brier_score, y, p, ((exact - observed) ** 2).sum(axis=1)),
+        (om.log_loss, y == 0, p[:, 0], -np.log(np.where(y, 1 - exact[:, 0], exact[:, 0]))),
+        (om.brier_score, y == 0, p[:, 0], (exact[:, 0] - (y == 0)) ** 2),
+    ]:
+        found = loss(labels, given, weights, n_threads=3)
+        assert_allclose(found, np.average(each, weights=weights), rtol=1e-14)
+        assert found == loss(labels, given, weights, n_threads=1)
 
 
 def test_log_loss_is_not_clipped():
     assert om.log_loss([0, 1], [0, 1]) == 0
     assert om.log_loss([0, 1], [1e-20, 1]) == 5e-21
+    assert om.log_loss([0, 1], [0, 5e-324]) == -np.log(5e-324) / 2
     assert om.log_loss([0, 1, 1], [0, 1, 0]) == np.inf
     assert om.log_loss([0, 1, 1], [0, 1, 0], [1, 1, 0]) == 0
 

@@ -6,6 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import roc as reference
+from scipy.stats import rankdata
 from sklearn import metrics
 
 import oddsmith as om
@@ -53,6 +54,9 @@ SCORES = {
     "few values": lambda r, n: r.normal(size=n).round(),
     "many ties": lambda r, n: r.normal(size=n).round(3),
     "half zero": lambda r, n: np.maximum(r.normal(size=n), 0),
+    "skewed, with zeros": lambda r, n: r.random(n) ** 40 * (r.random(n) < 0.9),
+    "crowded below one": lambda r, n: 1 - r.random(n) ** 20,
+    "mostly infinite": lambda r, n: r.choice([-np.inf, 0.5, np.inf], n) * r.random(n),
     "few values, then many": lambda r, n: np.where(
         np.arange(n) % 65, r.random(n), r.integers(3, size=n)
     ),
@@ -77,6 +81,29 @@ def test_any_spread_of_scores_matches_the_reference(kind, n):
         assert_allclose([curve.fpr, curve.tpr], [fpr, tpr], rtol=0, atol=tolerance)
         assert abs(curve.auc - reference.auc(y, score, weights)) <= tolerance
         assert om.auc(y, score, weights, n_threads=1) == curve.auc
+
+
+@pytest.mark.parametrize("kind", SCORES)
+@pytest.mark.parametrize("n", [700, 60_001])
+def test_results_by_row_match_ranking_the_rows(kind, n):
+    rng = np.random.default_rng(n)
+    score, y, rival = SCORES[kind](rng, n), rng.permutation(n) < n // 3, rng.random(n).round(2)
+    weights, cost = rng.integers(0, 3, n), rng.integers(0, 9, n)
+    profit = om.profit_curve(y, score, weights, gain_tp=2, cost_fn=cost, cost_fp=cost[::-1])
+    assert_array_equal(profit.thresholds[1:], np.unique(score[weights > 0])[::-1])
+    for cutoff in score[:5]:
+        earned = np.where(score >= cutoff, np.where(y, 2, -cost[::-1]), -cost * y)
+        assert profit.at(cutoff) == earned @ weights
+
+    copies = y.repeat(weights)
+    pooled = [rankdata(values.repeat(weights)) for values in (score, rival)]
+    variance = 0
+    for own in copies, ~copies:
+        a, b = ((ranks[own] - rankdata(ranks[own])) / (~own).sum() for ranks in pooled)
+        variance += np.var(a - b, ddof=1) / own.sum()
+    compared = om.compare_auc(y, score, rival, weights)
+    assert compared.auc_a == om.auc(y, score, weights)
+    assert_allclose(compared.se, np.sqrt(variance), rtol=1e-12)
 
 
 @pytest.mark.parametrize("place", [16_383, 16_384, 32_767, 49_999])

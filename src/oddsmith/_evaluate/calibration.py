@@ -12,7 +12,7 @@ import numpy as np
 
 import oddsmith
 from oddsmith._evaluate.curve import Roc, checked_roc
-from oddsmith._evaluate.inputs import as_probabilities, binary_rows, score_vector
+from oddsmith._evaluate.inputs import binary_rows, refuse_probabilities, score_vector
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_count
@@ -113,9 +113,9 @@ def calibration(
     is_positive, labels, weights = binary_rows(y, weights, positive, probability=probability)
     scores = score_vector(probability, "probability", len(is_positive))
     n_threads = thread_count(n_threads)
-    curve = checked_roc(
-        is_positive, as_probabilities(scores, "probability"), weights, labels, n_threads
-    )
+    if not (scores.min() >= 0 and scores.max() <= 1):
+        refuse_probabilities(scores, "probability")
+    curve = checked_roc(is_positive, scores, weights, labels, n_threads)
     values, positives, negatives = _ascending_tallies(curve)
     counts = positives + negatives
     if strategy == "uniform":

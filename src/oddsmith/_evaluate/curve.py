@@ -18,7 +18,7 @@ from oddsmith._evaluate.delong import auc_variance, delong_interval
 from oddsmith._evaluate.inputs import Scores, binary_rows, refuse_nan, score_vector
 from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.profit import ProfitCurve, payoff_matrix
-from oddsmith._kernels import sweep
+from oddsmith._kernels import curve_sums, sweep
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Mask
 from oddsmith._options import read_number
@@ -118,15 +118,12 @@ class Roc(Result):
     @cached_property
     def average_precision(self) -> float:
         """The mean, over the positive rows, of the precision at the row's score."""
-        terms = np.diff(self.tp)
-        terms *= self.precision[1:]
-        return min(float(terms.sum()) / self.n_positive, 1.0)
+        return min(curve_sums.precision_area(self.tp, self.fp) / self.n_positive, 1.0)
 
     @cached_property
     def ks(self) -> float:
         """The Kolmogorov-Smirnov distance between the two classes' scores, max |tpr - fpr|."""
-        gaps = self.tpr - self.fpr
-        return float(max(gaps.max(), -gaps.min()))
+        return curve_sums.widest_gap(self.tp, self.fp)
 
     @cached_property
     def auc_variance(self) -> float:

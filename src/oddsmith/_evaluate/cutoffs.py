@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith._evaluate.confusion import Confusion
-from oddsmith._evaluate.inputs import read_scores, refuse_nan
+from oddsmith._evaluate.inputs import is_single, read_scores, refuse_nan
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_number
 
@@ -16,7 +16,7 @@ CRITERIA = ("youden", "f1", "mcc", "accuracy")
 
 def locate(thresholds: Floats, cutoff: Any) -> tuple[Any, Any]:
     """Return the checked cutoffs, and for each the last point whose threshold reaches it."""
-    is_scalar = np.ndim(cutoff) == 0
+    is_scalar = is_single(cutoff)
     cutoffs = read_scores([cutoff] if is_scalar else cutoff, "cutoff", None).astype(np.float64)
     if np.isnan(cutoffs).any():
         refuse_nan(cutoffs, "cutoff")

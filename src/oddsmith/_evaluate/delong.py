@@ -12,23 +12,16 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
-import numpy as np
-
-from oddsmith._evaluate.inputs import (
-    Scores,
-    binary_rows,
-    check_class_totals,
-    check_no_nan,
-    score_vector,
-)
+from oddsmith._evaluate.area import auc_of, moderated
+from oddsmith._evaluate.inputs import binary_rows, check_no_nan, refuse_nan, score_vector
 from oddsmith._evaluate.interval import Interval
-from oddsmith._evaluate.ranks import points_of_rows
+from oddsmith._kernels import curve_sums, ranks
 from oddsmith._kernels.pool import parallel_map, thread_count
-from oddsmith._matrix import Floats, Mask
+from oddsmith._matrix import Floats
 from oddsmith._options import read_share
 from oddsmith._results import Result
 
-_BLOCK = 16384  # points whose temporaries stay in cache
+_ROWS_FOR_THREADS = 5000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,29 +89,25 @@ def compare_auc(
     named = {"score_a": score_a, "score_b": score_b}
     is_positive, labels, weights = binary_rows(y, weights, positive, **named)
     scores = [score_vector(values, name, len(is_positive)) for name, values in named.items()]
-    for values, name in zip(scores, named, strict=True):
-        check_no_nan(values, name)
-    positives = is_positive.astype(float) if weights is None else weights * is_positive
-    negatives = (1 if weights is None else weights) - positives
-    totals = negatives.sum(), positives.sum()
-    check_class_totals(totals, labels)
-    _check_counts(*totals)
-    a, b = parallel_map(
-        lambda values: _row_placements(values, is_positive, positives, negatives),
-        scores,
-        thread_count(n_threads),
-    )
-    auc_a, auc_b = (float((placements * positives).sum() / totals[1]) for placements in (a, b))
-    a -= b
-    difference = float((a * positives).sum() / totals[1])
-    a -= difference
-    a *= a
-    se = math.sqrt(
-        sum(
-            (a * counts).sum() / total / (total - 1)
-            for counts, total in zip((negatives, positives), totals, strict=True)
+    counts, exponent = (None, 0) if weights is None else moderated(weights)
+    n_threads = thread_count(n_threads)
+    try:
+        a, b = parallel_map(
+            lambda values: ranks.placements(is_positive, values, counts, n_threads),
+            scores,
+            n_threads if len(is_positive) >= _ROWS_FOR_THREADS else 1,
         )
+    except FloatingPointError:
+        check_no_nan(scores[0], "score_a")
+        refuse_nan(scores[1], "score_b")
+    auc_a, auc_b = auc_of(*a[:3], labels), auc_of(*b[:3], labels)
+    difference, (tp, fp), one_row = auc_a - auc_b, a[1:3], 2.0 ** min(-exponent, 1023)
+    _check_counts(tp / one_row, fp / one_row)
+    # A positive's placement is 1 less the share of negatives above it, so its gaps change sign.
+    squares = ranks.paired_squares(
+        is_positive, a[3], b[3], counts, (0.5 / tp, 0.5 / fp), (difference, -difference)
     )
+    se = math.sqrt(one_row * (squares[0] / fp / (fp - one_row) + squares[1] / tp / (tp - one_row)))
     z = difference / se if se else math.copysign(math.inf, difference) if difference else 0.0
     low, high = difference - reach * se, difference + reach * se
     p_value = math.erfc(abs(z) / math.sqrt(2))
@@ -128,39 +117,17 @@ def compare_auc(
 def auc_variance(tp: Floats, fp: Floats, auc: float) -> float:
     """Return DeLong's variance from a curve's cumulative counts."""
     _check_counts(tp[-1], fp[-1])
-    variance = 0.0
     # A positive's placement is 1 less the share of negatives above it; mirroring keeps the spread.
-    for own, other, mean in (tp, fp, 1 - auc), (fp, tp, auc):
-        squares = 0.0
-        for start in range(0, len(own) - 1, _BLOCK):
-            block = slice(start, start + _BLOCK + 1)
-            deviations = _share_above(other[block], other[-1])
-            deviations -= mean
-            squares += np.einsum("i,i,i", deviations, deviations, np.diff(own[block]))
-        variance += squares / own[-1] / (own[-1] - 1)
-    return float(variance)
+    return sum(
+        curve_sums.placement_squares(own, other, mean) / own.item(-1) / (own.item(-1) - 1)
+        for own, other, mean in ((tp, fp, 1 - auc), (fp, tp, auc))
+    )
 
 
 def delong_interval(auc: float, variance: float, level: float) -> Interval:
     se = math.sqrt(variance)
     margin = _normal_reach(level) * se
     return Interval(auc, se, max(auc - margin, 0.0), min(auc + margin, 1.0), level, "DeLong")
-
-
-def _share_above(counts: Floats, total: float) -> Floats:
-    """The share of a class above each point after the first, with its ties counting half."""
-    shares = counts[1:] + counts[:-1]
-    shares *= 0.5 / total
-    return shares
-
-
-def _row_placements(
-    scores: Scores, is_positive: Mask, positives: Floats, negatives: Floats
-) -> Floats:
-    points = points_of_rows(scores)[1]
-    tp, fp = (np.bincount(points, counts).cumsum() for counts in (positives, negatives))
-    placements = np.column_stack([_share_above(tp, tp[-1]), 1 - _share_above(fp, fp[-1])])
-    return placements.take(2 * points - 2 + is_positive)
 
 
 def _check_counts(*totals: float) -> None:

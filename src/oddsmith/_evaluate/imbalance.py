@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.inputs import as_probabilities, check_class_totals, class_rows, score_vector
+from oddsmith._evaluate.inputs import (
+    check_class_totals,
+    class_rows,
+    is_single,
+    refuse_probabilities,
+    score_vector,
+)
+from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.probabilities import reweighed
 from oddsmith._matrix import Floats
 from oddsmith._options import read_share
 
@@ -33,7 +41,9 @@ def balanced_weights(y: Any, weights: Any = None) -> Floats:
     return factors if weights is None else factors * weights
 
 
-def correct_prevalence(probability: Any, *, trained: float, actual: float) -> Any:
+def correct_prevalence(
+    probability: Any, *, trained: float, actual: float, n_threads: int | None = None
+) -> Any:
     """Take probabilities from a rebalanced sample back to the population's prevalence.
 
     The odds are multiplied by the population's odds of a positive over the sample's.
@@ -46,15 +56,19 @@ def correct_prevalence(probability: Any, *, trained: float, actual: float) -> An
         The weighted share of positives in that sample: 0.5 after `balanced_weights`.
     actual : float
         The share of positives where the model is used.
+    n_threads : int, optional
+        By default, the cores that this process may use.
 
     Returns
     -------
     float or ndarray
     """
     trained, actual = read_share(trained, "trained"), read_share(actual, "actual")
-    is_scalar = np.ndim(probability) == 0
+    is_scalar = is_single(probability)
     scores = score_vector([probability] if is_scalar else probability, "probability", None)
-    values = as_probabilities(scores, "probability")
-    positive = values * (actual / trained)
-    corrected = positive / (positive + (1 - values) * ((1 - actual) / (1 - trained)))
+    factors = actual / trained, (1 - actual) / (1 - trained)
+    try:
+        corrected = reweighed(scores, *factors, thread_count(n_threads))
+    except FloatingPointError:
+        refuse_probabilities(scores, "probability")
     return float(corrected[0]) if is_scalar else corrected

@@ -26,7 +26,7 @@ from oddsmith._matrix import Floats, Mask
 Scores: TypeAlias = NDArray[np.floating[Any]]
 
 _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
-_SUM_TOLERANCE = 1e-3
+SUM_TOLERANCE = 1e-3
 
 
 def binary_rows(
@@ -53,6 +53,11 @@ def check_class_totals(totals: Sequence[float] | Floats, labels: Sequence[Any]) 
     for total, label in zip(totals, labels, strict=True):
         if not total:
             raise ValueError(f"weights are zero for every row of class {label!r}")
+
+
+def is_single(value: Any) -> bool:
+    """Whether `value` is one value and not a collection, without converting a collection."""
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
 def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
@@ -109,27 +114,21 @@ def refuse_nan(scores: Scores, name: str) -> NoReturn:
         raise error from None
 
 
-def as_probabilities(scores: Scores, name: str) -> Floats:
-    if scores.size and not (scores.min() >= 0 and scores.max() <= 1):
-        check_no_nan(scores, name)
-        place = np.argwhere((scores < 0) | (scores > 1))[0]
+def refuse_probabilities(scores: Scores, name: str) -> NoReturn:
+    """Say why these are not probabilities: a value, or else the sum of a row."""
+    check_no_nan(scores, name)
+    for place in np.argwhere((scores < 0) | (scores > 1))[:1]:
         column = f", column {place[1]}" if len(place) == 2 else ""
         raise ValueError(
             f"{name} must lie between 0 and 1, but holds {scores[tuple(place)]} in row "
             f"{place[0]}{column}"
-        )
-    return scores.astype(np.float64, copy=False)
-
-
-def check_rows_sum_to_one(probabilities: Floats, name: str) -> None:
-    sums = probabilities.sum(axis=1)
-    wrong = abs(sums - 1) > _SUM_TOLERANCE
-    if wrong.any():
-        row = wrong.argmax()
-        raise ValueError(
-            f"{name} has a column for each class, so its rows must sum to 1, "
-            f"but row {row} sums to {sums[row]:g}"
-        )
+        ) from None
+    sums = np.add.reduce(np.ascontiguousarray(scores.T, np.float64))
+    row = np.argmax(abs(sums - 1) > SUM_TOLERANCE)
+    raise ValueError(
+        f"{name} has a column for each class, so its rows must sum to 1, "
+        f"but row {row} sums to {sums[row]:g}"
+    ) from None
 
 
 def _as_scores(array: NDArray[Any], name: str) -> Scores:

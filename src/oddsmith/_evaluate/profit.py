@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith._evaluate.cutoffs import best_point, first_reachable, locate
-from oddsmith._evaluate.inputs import binary_rows, check_no_nan, read_scores, score_vector
-from oddsmith._evaluate.ranks import points_of_rows
+from oddsmith._evaluate.inputs import binary_rows, is_single, read_scores, refuse_nan, score_vector
 from oddsmith._input.vectors import numeric_vector
+from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.ranks import profits
 from oddsmith._matrix import Floats
 from oddsmith._options import read_number
 from oddsmith._results import Result
@@ -75,12 +76,13 @@ def profit_curve(
     cost_fn: Any = 0,
     gain_tp: Any = 0,
     gain_tn: Any = 0,
+    n_threads: int | None = None,
 ) -> ProfitCurve:
     """Total the gains and costs at every cutoff, where they may differ from row to row.
 
     Parameters
     ----------
-    y, score, weights, positive
+    y, score, weights, positive, n_threads
         As for `roc`.
     cost_fp, cost_fn, gain_tp, gain_tn : float or array-like
         What a row costs as a false positive or a false negative, and earns as a true positive or a
@@ -94,25 +96,16 @@ def profit_curve(
     is_positive, labels, weights = binary_rows(y, weights, positive, score=score, **stakes)
     n_rows = len(is_positive)
     scores = score_vector(score, "score", n_rows)
-    check_no_nan(scores, "score")
-    cost_fp, cost_fn, gain_tp, gain_tn = (
-        numeric_vector(value, name, n_rows) if np.ndim(value) else read_number(value, name)
-        for name, value in stakes.items()
-    )
-    flagged = np.where(is_positive, gain_tp, -cost_fp)
-    cleared = np.where(is_positive, -cost_fn, gain_tn)
-    if not (flagged.any() or cleared.any()):
-        raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
-    if weights is not None:
-        kept = weights > 0
-        scores, flagged, cleared = (
-            scores[kept],
-            (flagged * weights)[kept],
-            (cleared * weights)[kept],
+    cost_fp, cost_fn, gain_tp, gain_tn = (_stake(*item, n_rows) for item in stakes.items())
+    n_threads = thread_count(n_threads)
+    try:
+        thresholds, profit, matters = profits(
+            is_positive, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, n_threads
         )
-    thresholds, points = points_of_rows(scores)
-    profit = np.bincount(points, flagged).cumsum()
-    profit[:-1] += np.bincount(points, cleared)[:0:-1].cumsum()[::-1]
+    except FloatingPointError:
+        refuse_nan(scores, "score")
+    if not matters:
+        raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
     return ProfitCurve(thresholds, profit, labels)
 
 
@@ -164,8 +157,14 @@ def payoff_matrix(cost_fp: Any, cost_fn: Any, cost: Any, payoff: Any) -> Floats:
     return matrix
 
 
+def _stake(name: str, value: Any, n_rows: int) -> Floats:
+    if is_single(value):
+        return np.array([read_number(value, name)])
+    return numeric_vector(value, name, n_rows)
+
+
 def _error_cost(value: Any, name: str) -> float:
-    if np.ndim(value):
+    if not is_single(value):
         raise TypeError(
             f"{name} must be one number, since a curve keeps no rows; for a cost for each row, use "
             f"profit_curve(y, score, {name}=...).best_cutoff()"

@@ -1,0 +1,169 @@
+"""Sweeps that need to know which row is which. A NaN score raises FloatingPointError."""
+
+import numpy as np
+
+from oddsmith._kernels.buckets import partition, sample_of
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport uint8_t
+
+from oddsmith._kernels.arrays cimport data_of, doubles, indices
+from oddsmith._kernels.products cimport weighted_square
+from oddsmith._kernels.radix cimport Item
+from oddsmith._kernels.runs cimport ONE_RUN_ROWS, Runs, run_with_scratch, sort_rows
+from oddsmith._kernels.scored_rows cimport part_of, rows_of
+
+cnp.import_array()
+
+cdef enum:
+    BLOCK = 1024
+
+cdef struct Sorting:
+    Runs runs
+    double* scores
+    double* tags
+
+
+cdef int sort_task(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Sorting* job = <Sorting*>context
+    cdef Py_ssize_t i, start = job.runs.bounds[index], stop = job.runs.bounds[index + 1]
+    cdef Py_ssize_t n = sort_rows(part_of(job.runs.rows, start, stop), job.runs.scratch + slot)
+    cdef const Item* items = job.runs.scratch[slot].items + n
+    for i in range(n):
+        job.scores[start + i], job.tags[start + i] = items[i].score, items[i].mass
+    return 0
+
+
+@cython.final
+cdef class Ranking:
+    """The scores in descending order. Each one's tag is its row number plus 1, and is negative
+    for a negative row: it goes through the sort in the place of a weight."""
+
+    cdef Py_ssize_t n
+    cdef double* scores
+    cdef double* tags
+    cdef tuple owners
+
+    def __init__(self, labels, scores, int n_threads):
+        cdef Sorting job
+        self.n = len(scores)
+        self.owners = in_order, tags = np.empty(self.n), np.arange(1.0, self.n + 1)
+        bounds = np.array([0, self.n], np.intp)
+        if self.n > ONE_RUN_ROWS:
+            self.owners = in_order, moved = in_order, np.empty(self.n)
+            labels, bounds = partition(
+                labels, scores, tags, sample_of(scores), in_order, moved, n_threads
+            )
+            scores, tags = self.owners
+        self.scores = job.scores = doubles(in_order, self.n)
+        self.tags = job.tags = doubles(tags, self.n)
+        job.runs = Runs(
+            rows_of(labels, scores, tags), indices(bounds, len(bounds)), len(bounds) - 1, NULL
+        )
+        run_with_scratch(sort_task, &job.runs, job.runs.n_runs, n_threads)
+
+
+cdef inline Py_ssize_t row_of(double tag) noexcept nogil:
+    return <Py_ssize_t>fabs(tag) - 1
+
+
+def placements(labels, scores, weights, int n_threads):
+    """Return the doubled area, the positives' and the negatives' total weights, and for each row
+    twice the weight of the other class that outscores it, with ties counting half."""
+    cdef Ranking ranking = Ranking(labels, scores, n_threads)
+    cdef Py_ssize_t i, stop, start = 0, n = ranking.n
+    cdef const double* counts = doubles(weights, n)
+    cdef const double* tags = ranking.tags
+    result = np.empty(n)
+    cdef double* out = doubles(result, n)
+    cdef double[2] above
+    cdef double count, gain, tp = 0, fp = 0, area = 0, fp_before
+    with nogil:
+        while start < n:
+            above[0], above[1], fp_before, stop = tp, fp, fp, start
+            while stop < n and ranking.scores[stop] == ranking.scores[start]:
+                count = counts[row_of(tags[stop])] if counts else 1
+                gain = count * (tags[stop] > 0)
+                tp, fp, stop = tp + gain, fp + (count - gain), stop + 1
+            above[0] += tp
+            above[1] += fp
+            area += (fp - fp_before) * above[0]
+            for i in range(start, stop):
+                out[row_of(tags[i])] = above[tags[i] > 0]
+            start = stop
+    return area, tp, fp, result
+
+
+def paired_squares(labels, first, second, weights, scales, centres):
+    """For the negatives and the positives, sum (scale * (first - second) - centre)^2."""
+    cdef Py_ssize_t i, start, count, n = len(labels)
+    cdef const uint8_t* is_positive = <uint8_t*>data_of(labels, cnp.NPY_BOOL, n)
+    cdef const double* a = doubles(first, n)
+    cdef const double* b = doubles(second, n)
+    cdef const double* counts = doubles(weights, n)
+    cdef double[2] scale = scales, centre = centres, sums = [0, 0]
+    cdef double[BLOCK] gaps
+    cdef int side
+    with nogil:
+        for start from 0 <= start < n by BLOCK:
+            count = min(n - start, <Py_ssize_t>BLOCK)
+            for side in range(2):
+                for i in range(count):
+                    gaps[i] = ((is_positive[start + i] != 0) == side) * (
+                        scale[side] * (a[start + i] - b[start + i]) - centre[side]
+                    )
+                sums[side] += weighted_square(gaps, counts + start if counts else NULL, count)
+    return sums[0], sums[1]
+
+
+# A row's gain or cost in one outcome is `values[row * step]`.
+cdef struct Stake:
+    const double* values
+    Py_ssize_t step
+
+
+cdef inline Stake stake_of(cnp.ndarray values, Py_ssize_t n) except *:
+    return Stake(doubles(values, 1), 0) if len(values) == 1 else Stake(doubles(values, n), 1)
+
+
+def profits(labels, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, int n_threads):
+    """Return the thresholds, the total at each, and whether any row has anything at stake.
+
+    Each gain and cost is an array, with one value for all rows or a value for each.
+    """
+    cdef Ranking ranking = Ranking(labels, scores, n_threads)
+    cdef Py_ssize_t i, row, last = 0, n = ranking.n
+    cdef const double* counts = doubles(weights, n)
+    cdef Stake[2] if_flagged = [stake_of(cost_fp, n), stake_of(gain_tp, n)]
+    cdef Stake[2] if_cleared = [stake_of(gain_tn, n), stake_of(cost_fn, n)]
+    cdef double[2] signs = [-1, 1]
+    curve = thresholds, profit = np.empty(n + 1), np.empty(n + 1)
+    cdef double* edges = doubles(thresholds, n + 1)
+    cdef double* totals = doubles(profit, n + 1)
+    cdef double* cleared = ranking.tags  # Each point's takes the place of a tag already read.
+    cdef double count, gain, loss, flagged = 0, tied = 0
+    cdef bint side, is_new, at_stake = False
+    edges[0], totals[0] = INFINITY, 0
+    with nogil:
+        for i in range(n):
+            row, side = row_of(ranking.tags[i]), ranking.tags[i] > 0
+            gain = if_flagged[side].values[row * if_flagged[side].step]
+            loss = if_cleared[side].values[row * if_cleared[side].step]
+            at_stake |= (gain != 0) | (loss != 0)
+            count = signs[side] * counts[row] if counts else signs[side]
+            if count != 0:
+                is_new = (last == 0) | (ranking.scores[i] < edges[last])
+                last += is_new
+                flagged += count * gain
+                tied = (0 if is_new else tied) - count * loss
+                edges[last], totals[last], cleared[last - 1] = ranking.scores[i], flagged, tied
+        # Summing from each end leaves no difference of large totals.
+        tied = 0
+        for i in range(last - 1, -1, -1):
+            tied += cleared[i]
+            totals[i] += tied
+    for array in curve:
+        array.resize(last + 1, refcheck=False)
+    return thresholds, profit, at_stake
