@@ -30,6 +30,8 @@ kernels = [
   'scan',
   'subset_bounds',
   'subset_scan',
+  'subset_search',
+  'subset_surface',
   'summed',
   'support_fit',
   'swap_search',

@@ -10,7 +10,6 @@ cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.cholesky cimport Cholesky
 from oddsmith._kernels.design cimport Selection, selection_of
-from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.products cimport dot
 
 cnp.import_array()
@@ -34,10 +33,9 @@ cdef double evaluate(
     return value
 
 
-def fit_support(
-    Likelihood likelihood not None, cnp.ndarray columns not None, cnp.ndarray ridge not None,
-    cnp.ndarray coef not None, double to_beat,
-):
+cdef (double, bint) fit_support(
+    Likelihood likelihood, cnp.ndarray columns, cnp.ndarray ridge, cnp.ndarray coef, double to_beat
+) except *:
     """Update `coef`, and return the penalised value and whether it is a minimum.
 
     The value is infinite if the fit was left because it would not come below `to_beat`.

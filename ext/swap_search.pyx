@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles, indices
 from oddsmith._kernels.cholesky cimport Cholesky
-from oddsmith._kernels.design cimport Design, selection_of
+from oddsmith._kernels.design cimport selection_of
 from oddsmith._kernels.gram cimport Gram, gram
 from oddsmith._kernels.products cimport Grid, Panel, add_combinations, dot
 from oddsmith._kernels.simd cimport (
@@ -52,7 +52,15 @@ cdef struct Job:
     double* partner
 
 
-def hessian_rows(Design design not None, cnp.ndarray weights, left, right=None):
+cdef class Moves:
+    """The change in the minimum from the `entry` of each of `columns`, from its best `swap`, that
+    swap's `partner` among the members, and the change from each member's `exit`.
+
+    Moves that are not possible cost infinity.
+    """
+
+
+cdef cnp.ndarray hessian_rows(Design design, cnp.ndarray weights, left, right):
     """Return the weighted products of the `left` columns with the `right` ones, or with all."""
     cdef Gram request = Gram(
         selection_of(design, left), selection_of(design, right), False,
@@ -83,14 +91,22 @@ cdef Cholesky factor_support(list rows, cnp.ndarray members, cnp.ndarray ridge):
     return factor
 
 
-def solve_support(list rows not None, cnp.ndarray members, cnp.ndarray ridge, cnp.ndarray pull):
-    """Minimise b' H b / 2 - pull' b on the support. Returns b and the fall in value."""
-    cdef Py_ssize_t size = len(rows)
+cdef double solve_support(
+    list rows, cnp.ndarray members, cnp.ndarray ridge, cnp.ndarray pull, cnp.ndarray coef
+) except? -1:
+    """Write the minimiser of b' H b / 2 - pull' b on the support, and return the fall in value."""
+    cdef Py_ssize_t i, size = len(rows)
     cdef Cholesky factor = factor_support(rows, members, ridge)
-    own = pull[members]
-    coef = own.copy()
-    factor.solve(doubles(coef, size))
-    return coef, 0.5 * dot(doubles(coef, size), doubles(own, size), size)
+    cdef const Py_ssize_t* ids = indices(members, size)
+    cdef const double* pulls = doubles(pull, len(ridge))
+    cdef double* b = doubles(coef, size)
+    cdef double fall = 0
+    for i in range(size):
+        b[i] = pulls[ids[i]]
+    factor.solve(b)
+    for i in range(size):
+        fall += 0.5 * b[i] * pulls[ids[i]]
+    return fall
 
 
 cdef void explore_tile(Job* job, Py_ssize_t start, Py_ssize_t count, double* work) noexcept nogil:
@@ -139,13 +155,11 @@ cdef int explore_part(void* context, Py_ssize_t index, int slot) except -1 nogil
     return 0
 
 
-def explore(
-    list rows not None, cnp.ndarray members, cnp.ndarray ridge, cnp.ndarray diagonal,
-    cnp.ndarray pull, cnp.ndarray coef, bint pull_at_zero, Py_ssize_t n_fixed, double discount,
-    int n_threads,
+cdef Moves explore(
+    list rows, cnp.ndarray members, cnp.ndarray ridge, cnp.ndarray diagonal, cnp.ndarray pull,
+    cnp.ndarray coef, bint pull_at_zero, Py_ssize_t n_fixed, double discount, int n_threads,
 ):
-    """Return the change in the minimum from each column's entry, from its best swap, that swap's
-    member, and the change from each member's exit. Moves that are not possible cost infinity.
+    """Price every move from a support. The caller names the result's `columns`.
 
     `coef` is the support's minimiser, and `pull` the negative gradient there or at zero. In a swap
     the exit is charged at `discount` times its cost. A column whose `diagonal` is 0 cannot enter.
@@ -157,20 +171,27 @@ def explore(
     job.size, job.n_fixed, job.n_columns = size, n_fixed, n_columns
     job.n_tasks = <Py_ssize_t>max(min(tasks, 64), 1)
     n_threads = min(n_threads, job.n_tasks)
-    result, exits = np.empty((3, n_columns)), np.empty(size)
-    work = np.empty(size * (size + 5) + n_threads * (2 * size + 2) * (TILE + 1))
-    outside = diagonal + ridge * (diagonal > 0)
-    outside[members] = 0
-    job.diagonal, job.pull = doubles(outside, n_columns), doubles(pull, n_columns)
-    job.entry = doubles(result, 3 * n_columns)
-    job.change, job.partner = job.entry + n_columns, job.entry + 2 * n_columns
-    job.moved = doubles(work, len(work))
+    cdef Moves moves = Moves.__new__(Moves)
+    moves.entry, moves.swap = np.empty(n_columns), np.empty(n_columns)
+    moves.partner, moves.exit = np.empty(n_columns), np.empty(size)
+    work = np.empty(n_columns + size * (size + 5) + n_threads * (2 * size + 2) * (TILE + 1))
+    cdef double* outside = doubles(work, len(work))
+    cdef const double* squares = doubles(diagonal, n_columns)
+    cdef const double* penalties = doubles(ridge, n_columns)
+    cdef const Py_ssize_t* ids = indices(members, size)
+    for i in range(n_columns):
+        outside[i] = squares[i] + penalties[i] if squares[i] > 0 else 0
+    for i in range(size):
+        outside[ids[i]] = 0
+    job.diagonal, job.pull = outside, doubles(pull, n_columns)
+    job.entry, job.change = doubles(moves.entry, n_columns), doubles(moves.swap, n_columns)
+    job.partner, job.moved = doubles(moves.partner, n_columns), outside + n_columns
     job.precision, job.ratio = job.moved + size, job.moved + 2 * size
     job.price = job.moved + 3 * size
     job.rows, job.root = <const double**>(job.moved + 4 * size), job.moved + 5 * size
     job.scratch = job.root + size * size
     cdef const double* b = doubles(coef, size)
-    cdef double* costs = doubles(exits, size)
+    cdef double* costs = doubles(moves.exit, size)
     for i in range(size):
         job.rows[i] = doubles(rows[i], n_columns)
     with nogil:
@@ -181,4 +202,4 @@ def explore(
             costs[i] = 0.5 * b[i] * job.ratio[i] if i >= n_fixed else INFINITY
             job.price[i] = discount * costs[i]
         pool.run(explore_part, &job, job.n_tasks, n_threads)
-    return result[0], result[1], result[2], exits
+    return moves

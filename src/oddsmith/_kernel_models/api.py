@@ -34,8 +34,12 @@ def kernel_regression(
     seed: int = 0,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> KernelModel:
     """Fit kernel logistic regression or, with family="gaussian", kernel ridge regression.
 
@@ -51,16 +55,25 @@ def kernel_regression(
     gamma, degree, coef0 : optional
         By default 1 over the columns' summed variance, 3 and 1.
     n_landmarks : int, optional
-        Restrict f to the span of this many rows, drawn using `seed`. By default the fit is exact
+        Restrict f to the span of this many rows, drawn at random. By default the fit is exact
         up to 10,000 rows and has 1,000 landmarks beyond. The number of rows or more is exact.
+    seed : int
+        Decides the landmarks.
     standardize : bool
         Centre the columns and scale them to variance 1 before the kernel is applied.
     family : {"binomial", "gaussian", "poisson"}
-    link, n_threads, **data
-        As for `glm`, with `weights`, `offset`, `intercept`, `positive` and `missing` in `data`.
+    link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    KernelModel
     """
     distribution, lam = single_output_family(family, link), read_number(lam, "lam", _TINY, np.inf)
-    problem = prepare(X, y, family=family, every_level=True, **data)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing, every_level=True,
+    )  # fmt: skip
     settings = read_settings(
         problem, kernel, degree, coef0, n_landmarks, standardize, seed, n_threads
     )
@@ -87,25 +100,43 @@ def cv_kernel_regression(
     standardize: bool = True,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> CVKernel:
     """Choose `lam`, and `gamma` if it is a list, by cross-validation.
 
-    The default `lam` has 17 values from 1 down to 1e-8; a given grid whose last value scores best
-    gives a warning. `folds`, `metric`, `seed`, `groups` and `stratify` are as for `cv_path`, and
-    the rest as for `kernel_regression`.
+    Parameters
+    ----------
+    lam : array, optional
+        By default 17 values from 1 down to 1e-8. If the least of those given scores best, there is
+        a warning.
+    gamma : float or array, optional
+    X, y, kernel, degree, coef0, n_landmarks, standardize, family
+        As for `kernel_regression`.
+    folds, metric, seed, groups, stratify
+        As for `cv_path`. `seed` also decides the landmarks.
+    link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    CVKernel
     """
     distribution = single_output_family(family, link)
     measure, aligned = find_metric(metric, distribution), per_row_inputs(folds, groups)
-    problem = prepare(X, y, family=family, every_level=True, aligned=aligned, **data)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing, every_level=True, aligned=aligned,
+    )  # fmt: skip
     settings = read_settings(
         problem, kernel, degree, coef0, n_landmarks, standardize, seed, n_threads
     )
-    splits, whole = (
-        make_folds(problem, folds, seed, stratify),
-        Training(problem, distribution, settings),
-    )
+    splits = make_folds(problem, folds, seed, stratify)
+    whole = Training(problem, distribution, settings)
     lams = np.logspace(0, -8, 17) if lam is None else read_numbers(lam, "lam", _TINY, np.inf)
     gammas = read_numbers(whole.default_gamma if gamma is None else gamma, "gamma", _TINY, np.inf)
     lams, gammas = np.unique(lams)[::-1], np.unique(gammas)

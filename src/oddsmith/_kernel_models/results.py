@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._display import Report, heading, number
+from oddsmith._display import Report, Reported, heading, number
 from oddsmith._families import Family
 from oddsmith._input import Recipe, refuse_non_finite, take_rows, to_dense
 from oddsmith._kernel_models.kernel import Kernel
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
-from oddsmith._model import Model, check_prediction_type
+from oddsmith._model import Described, Model, check_prediction_type
 from oddsmith._options import check_choice
 from oddsmith._plot.canvas import axes_or_new
 from oddsmith._resampling import find_metric
@@ -27,15 +29,23 @@ _CHUNK_VALUES = 1 << 21
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KernelModel(Frozen):
+class KernelModel(Frozen, Described, Reported):
     """`intercept` plus the sum of `coef` times the kernel between a row and each of `centres`.
 
     Unlike every other result, it holds training predictors: the centres are some or all of them.
 
     Attributes
     ----------
+    coef : ndarray
+        One for each centre.
+    intercept : float
     centres : ndarray
-        After `shift` was subtracted and the result divided by `scale`, as is done to new rows.
+        A row for each centre, and a column for each of `names`.
+    shift, scale : ndarray
+        The centres had `shift` subtracted and were then divided by `scale`, as new rows are.
+    lam, gamma : float
+    degree, coef0 : int and float, or None
+        Of a polynomial kernel.
     deviance : float
         On the training data.
     exact : bool
@@ -58,20 +68,13 @@ class KernelModel(Frozen):
 
     @property
     def kernel(self) -> str:
+        """Either "gaussian" or "polynomial"."""
         return "gaussian" if self.degree is None else "polynomial"
 
     @property
-    def family(self) -> str:
-        return self._family.name
-
-    @property
-    def classes(self) -> tuple[Any, ...] | None:
-        """The negative and the positive label, for the binomial family."""
-        return self.recipe.outcome.classes
-
-    @property
-    def positive(self) -> Any:
-        return self._outline.positive
+    def names(self) -> tuple[str, ...]:
+        """The names of the columns of `centres`."""
+        return self.recipe.names[self.recipe.intercept :]
 
     def predict(
         self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
@@ -82,11 +85,23 @@ class KernelModel(Frozen):
         eta = self._link(matrix, thread_count(n_threads)) + (0 if offsets is None else offsets)
         return self._outline._from_link(eta[None], None, type)
 
-    def __repr__(self) -> str:
-        return self._report().text()
+    def predict_one(
+        self, row: Mapping[str, Any], type: str = "response", *, offset: Any = None
+    ) -> Any:
+        """Predict for one row, given as a dict of single values, as `Model.predict_one` does."""
+        check_prediction_type(type, self.recipe)
+        scores = self._scorer(row, offset)
+        columns = (scores[1:] - scores[0])[None]
+        eta = self._link(Matrix((columns,), *columns.shape), 1) + scores[0]
+        return self._outline._from_link(eta[None], None, type).tolist()[0]
 
-    def _repr_html_(self) -> str:
-        return self._report().html()
+    @cached_property
+    def _scorer(self) -> Callable[..., Any]:
+        """Gives a row's offset, and then that plus each of its columns."""
+        width, intercept = len(self.scale), int(self.recipe.intercept)
+        picks = np.zeros((intercept + width, 1 + width))
+        picks[intercept:, 1:] = np.eye(width)
+        return self.recipe.row_scorer(picks)
 
     @property
     def _outline(self) -> Model:
@@ -117,7 +132,7 @@ class KernelModel(Frozen):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CVKernel(Frozen):
+class CVKernel(Frozen, Reported):
     """Held-out scores over a grid.
 
     Attributes
@@ -126,10 +141,8 @@ class CVKernel(Frozen):
         The grids; `lam` falls.
     mean, se : ndarray
         The metric and its standard error, with a row for each gamma and a column for each lambda.
-    gamma_min, lam_min : float
-        Where the mean score is best.
-    lam_1se : float
-        The largest lambda that, at `gamma_min`, scores within a standard error of the best.
+    metric : str
+    n_folds : int
     """
 
     gamma: Floats
@@ -142,14 +155,17 @@ class CVKernel(Frozen):
 
     @property
     def gamma_min(self) -> float:
+        """The gamma at which the mean score is best."""
         return self._models[0].gamma
 
     @property
     def lam_min(self) -> float:
+        """The lambda at which the mean score is best."""
         return self._models[0].lam
 
     @property
     def lam_1se(self) -> float:
+        """The largest lambda that, at `gamma_min`, scores within a standard error of the best."""
         return self._models[1].lam
 
     def model(self, rule: str = "1se") -> KernelModel:
@@ -168,12 +184,6 @@ class CVKernel(Frozen):
         ax.set(xscale="log", xlabel="λ", ylabel=label)
         ax.legend()
         return ax
-
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
 
     def _report(self) -> Report:
         rows, row = [], self.gamma.tolist().index(self.gamma_min)

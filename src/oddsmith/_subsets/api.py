@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._errors import ConvergenceError, SeparationWarning, require_memory
-from oddsmith._families import Family, total_weights
+from oddsmith._errors import SeparationWarning
 from oddsmith._held_out import held_out_scores, single_output_family
 from oddsmith._input import Problem, prepare
 from oddsmith._kernels.design import Design
@@ -16,66 +15,11 @@ from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import Model
-from oddsmith._options import read_count, read_flag, read_number
-from oddsmith._penalised.objective import Objective
-from oddsmith._penalised.penalty import Penalty
+from oddsmith._options import read_count, read_number
 from oddsmith._resampling import find_metric, make_folds, per_row_inputs
 from oddsmith._results import read_only
+from oddsmith._subsets.job import Job, separation_message
 from oddsmith._subsets.results import CVSubsetPath, SubsetPath
-from oddsmith._subsets.search import Search
-
-_DEFAULT_SIZE = 30
-
-
-class _Job:
-    def __init__(
-        self, problem: Problem, family: Family, l2: Any, standardize: Any, n_threads: int | None
-    ) -> None:
-        self.problem, self.family, self.l2 = problem, family, read_number(l2, "l2", 0, np.inf)
-        penalty = Penalty(0.0, standardize=read_flag(standardize, "standardize"))
-        self.objective = Objective(problem, family, penalty, thread_count(n_threads))
-        self.search = Search(self.objective, self.l2)
-        weights = total_weights(problem)
-        n_rows = len(problem.y) if weights is None else int(np.count_nonzero(weights))
-        n_usable = int(self.objective.usable.sum()) - problem.recipe.intercept
-        self.largest = n_usable if self.l2 else min(n_usable, n_rows - problem.recipe.intercept)
-        self.default_size = min(self.largest, _DEFAULT_SIZE, n_rows // 2)
-
-    def path(self, max_size: int, first_polished: int = 0) -> SubsetPath:
-        """Sizes below `first_polished` keep the search's own, slightly rougher, coefficients."""
-        objective, surface = self.objective, self.search.surface
-        max_size = min(max_size, self.largest)
-        require_memory(16.0 * max_size * objective.design.n_columns, f"size {max_size:,}")
-        supports = self.search.reach(max_size)
-        if objective.loss.quadratic:
-            supports[first_polished:] = map(surface.polish, supports[first_polished:])
-        columns = np.unique(np.concatenate([support.columns for support in supports]))
-        coef = np.zeros((len(supports), len(columns)))
-        for row, support in zip(coef, supports, strict=True):
-            row[columns.searchsorted(support.columns)] = support.coef
-        values = np.array([support.value for support in supports])
-        loss = values - (surface.ridge[columns] * coef**2).sum(axis=1) / 2
-        sizes, n_usable = np.arange(len(supports)), len(surface.usable) - surface.n_fixed
-        return SubsetPath(
-            self.problem.recipe,
-            self.l2,
-            read_only(2 * np.maximum(loss - self.family.floor(self.problem), 0)),
-            read_only(values / objective.loss.total_weight),
-            read_only((sizes <= self.search.proven) | (n_usable < 2)),
-            self.family,
-            read_only(columns),
-            read_only(objective.to_user(columns, coef[:, None])[:, :, 0]),
-        )
-
-    def is_separated(self, size: int) -> bool:
-        return self.search.separated is not None and self.search.separated <= size
-
-
-def _separation(size: int | None) -> str:
-    return (
-        f"a subset of size {size} separates the data, so its coefficients have no finite "
-        "estimate; a ridge term such as l2=1e-3 gives them one"
-    )
 
 
 def best_subset(
@@ -88,8 +32,12 @@ def best_subset(
     standardize: bool = True,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> Model:
     """Fit the best model of one size, or under an L0 penalty.
 
@@ -99,8 +47,15 @@ def best_subset(
     ----------
     size, lam : pass exactly one
         The number of predictors, or the price of each.
-    X, y, l2, standardize, family, link, n_threads, **data
+    X, y, l2, standardize, family
         As for `subset_path`.
+    link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    Model
+        The predictors that are left out have coefficients of zero.
 
     Raises
     ------
@@ -112,37 +67,12 @@ def best_subset(
     size = None if size is None else read_count(size, "size", 0)
     price = 0.0 if lam is None else read_number(lam, "lam", 0, np.inf)
     distribution = single_output_family(family, link)
-    problem = prepare(X, y, family=family, every_level=True, **data)
-    job = _Job(problem, distribution, l2, standardize, n_threads)
-    if size is None:
-        size = _priced_size(job, price)
-    available = job.largest
-    if size <= available:
-        found = job.path(size, first_polished=size)
-        if job.is_separated(size):
-            raise ConvergenceError(_separation(job.search.separated))
-        if (available := found.size[-1]) == size:
-            return found.at(size)
-    raise ValueError(f"size is {size}, but only {available} predictors are linearly independent")
-
-
-def _priced_size(job: _Job, lam: float) -> int:
-    """Search on until the best size is well inside the range, or no larger one could win."""
-    limit, total = 4, job.objective.loss.total_weight
-    floor = job.family.floor(job.problem) / total
-    while True:
-        supports = job.search.reach(min(limit, job.largest))
-        costs = [support.value / total + lam * size for size, support in enumerate(supports)]
-        size = int(np.argmin(costs))
-        if floor + lam * len(costs) >= costs[size]:
-            return size
-        if job.is_separated(limit):
-            if job.search.separated_value / total + lam * len(costs) < costs[size]:
-                raise ConvergenceError(_separation(job.search.separated))
-            return size
-        if len(costs) <= limit or limit >= max(2 * size, size + 20):
-            return size
-        limit = min(2 * limit, max(2 * size, size + 20))
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing, every_level=True,
+    )  # fmt: skip
+    job = Job(problem, distribution, l2, standardize, thread_count(n_threads))
+    return job.model(job.priced_size(price) if size is None else size)
 
 
 def subset_path(
@@ -154,8 +84,12 @@ def subset_path(
     standardize: bool = True,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> SubsetPath:
     """Find the best model of each size by adding, dropping and swapping predictors.
 
@@ -171,16 +105,23 @@ def subset_path(
     standardize : bool
         Whether `b` is the coefficient of the column scaled to variance 1. Only `l2` depends on it.
     family : {"binomial", "gaussian", "poisson"}
-    link, n_threads, **data
-        As for `glm`, with `weights`, `offset`, `intercept`, `positive` and `missing` in `data`.
+    link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    SubsetPath
     """
     distribution = single_output_family(family, link)
-    problem = prepare(X, y, family=family, every_level=True, **data)
-    job = _Job(problem, distribution, l2, standardize, n_threads)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing, every_level=True,
+    )  # fmt: skip
+    job = Job(problem, distribution, l2, standardize, thread_count(n_threads))
     max_size = job.default_size if max_size is None else read_count(max_size, "max_size", 0)
     found = job.path(max_size)
     if job.is_separated(max_size):
-        message = f"the path ends early: {_separation(job.search.separated)}"
+        message = f"the path ends early: {separation_message(job.search.separated)}"
         warnings.warn(message, SeparationWarning, stacklevel=2)
     return found
 
@@ -199,29 +140,48 @@ def cv_subset_path(
     standardize: bool = True,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> CVSubsetPath:
     """Choose a subset's size by cross-validation.
 
-    `folds`, `metric`, `seed`, `groups` and `stratify` are as for `cv_path`, and the rest as for
-    `subset_path`. If the last size scores best, the default range is extended; a given `max_size`,
-    or separation in a fold, gives a warning.
+    If the last size scores best, the default range is extended; a given `max_size`, or separation
+    in a fold, gives a warning.
+
+    Parameters
+    ----------
+    X, y, max_size, l2, standardize, family
+        As for `subset_path`.
+    folds, metric, seed, groups, stratify
+        As for `cv_path`.
+    link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    CVSubsetPath
     """
     distribution, threads = single_output_family(family, link), thread_count(n_threads)
     measure, aligned = find_metric(metric, distribution), per_row_inputs(folds, groups)
-    problem = prepare(X, y, family=family, every_level=True, aligned=aligned, **data)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing, every_level=True, aligned=aligned,
+    )  # fmt: skip
     splits = make_folds(problem, folds, seed, stratify)
-    job = _Job(problem, distribution, l2, standardize, threads)
+    job = Job(problem, distribution, l2, standardize, threads)
     limit = job.default_size if max_size is None else read_count(max_size, "max_size", 0)
     separated = []
 
     def predict(training: Problem, held_out: Matrix) -> Floats:
-        fold = _Job(training, distribution, l2, standardize, threads)
-        fits = fold.path(limit, first_polished=limit + 1)
+        fold = Job(training, distribution, l2, standardize, threads)
+        columns, coef = fold.coefficients(fold.reach(limit))
         separated.append(fold.is_separated(limit))
         design = Design(held_out, problem.recipe.intercept, threads)
-        return multiply(design, np.ascontiguousarray(fits._values), fits._columns)
+        return multiply(design, np.ascontiguousarray(coef), columns)
 
     while True:
         whole = job.path(limit)
@@ -233,7 +193,7 @@ def cv_subset_path(
         if len(mean) <= limit:
             if any(separated) or job.is_separated(limit):
                 message = (
-                    f"the best size is the last that could be scored: {_separation(len(mean))}"
+                    f"the best size is the last that could be scored: {separation_message(len(mean))}"
                 )
                 warnings.warn(message, SeparationWarning, stacklevel=2)
             return curve

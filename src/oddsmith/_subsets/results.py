@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._display import MAX_ROWS, Report, heading, number
+from oddsmith._display import MAX_ROWS, Report, Reported, heading, number
 from oddsmith._families import Family
 from oddsmith._input import Recipe
 from oddsmith._matrix import Floats, Indices
-from oddsmith._model import Model, check_prediction_type
+from oddsmith._model import Described, Model, check_prediction_type, linear_predictors
 from oddsmith._options import check_choice, read_count
 from oddsmith._plot.canvas import axes_or_new
 from oddsmith._resampling import find_metric, one_se_choice
@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SubsetPath(Frozen):
+class SubsetPath(Frozen, Described, Reported):
     """The best model found of each size, from 0. It holds no training rows.
 
     Attributes
     ----------
+    l2 : float
+        As it was given.
     deviance, objective : ndarray
         On the training data. The objective is the mean loss plus the ridge term.
     proven : ndarray of bool
@@ -50,8 +52,16 @@ class SubsetPath(Frozen):
         return np.arange(len(self.deviance))
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return self.recipe.names
+    def null_deviance(self) -> float:
+        """Of the fit with no predictors."""
+        return float(self.deviance[0])
+
+    @property
+    def deviance_explained(self) -> Floats:
+        """The share of the null deviance that each size removes: R squared, for Gaussian."""
+        if not self.null_deviance:
+            return np.zeros(len(self.deviance))
+        return np.maximum(1 - self.deviance / self.null_deviance, 0)
 
     @property
     def coef(self) -> csr_array[np.float64]:
@@ -76,23 +86,25 @@ class SubsetPath(Frozen):
         coef[self._columns] = self._values[read_count(size, "size", 0, len(self._values) - 1)]
         return Model(read_only(coef), self.recipe, self._family)
 
-    def predict(self, data: Any, type: str = "response", *, offset: Any = None) -> NDArray[Any]:
-        """Predict as `Model.predict` does, with a column for each size."""
+    def predict(
+        self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
+    ) -> NDArray[Any]:
+        """Predict with a column for each size. The arguments are those of `Model.predict`."""
         check_prediction_type(type, self.recipe)
         matrix, offsets = self.recipe.matrix(data, offset)
-        return np.stack([self.at(k)._predict(matrix, offsets, type) for k in self.size], axis=1)
+        coef = np.zeros((len(self._values), self._width))
+        coef[:, self._columns] = self._values
+        eta = linear_predictors(self.recipe, matrix, coef, n_threads)
+        if offsets is not None:
+            eta += offsets
+        flat = self.at(0)._from_link(eta.reshape(1, -1), None, type)
+        return flat.reshape(eta.shape).T
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the training deviance against the size, and return the Axes."""
         ax = _size_axes(ax, "Deviance")
         ax.plot(self.size, self.deviance, "o-", markersize=4)
         return ax
-
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
 
     @property
     def _width(self) -> int:
@@ -114,7 +126,7 @@ class SubsetPath(Frozen):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CVSubsetPath(Frozen):
+class CVSubsetPath(Frozen, Reported):
     """Held-out scores of the search at each size, which each fold repeats on its own rows.
 
     Attributes
@@ -123,6 +135,8 @@ class CVSubsetPath(Frozen):
         The fits to all rows.
     mean, se : ndarray
         The metric at each size, averaged over the folds by their weight, and its standard error.
+    metric : str
+    n_folds : int
     """
 
     path: SubsetPath
@@ -133,6 +147,7 @@ class CVSubsetPath(Frozen):
 
     @property
     def size(self) -> Indices:
+        """The sizes that were scored, from 0."""
         return np.arange(len(self.mean))
 
     @property
@@ -158,12 +173,6 @@ class CVSubsetPath(Frozen):
         ax.axvline(self.size_1se, color="0.3", linestyle=":", label=f"1se: {self.size_1se}")
         ax.legend()
         return ax
-
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
 
     @property
     def _choices(self) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._display import Report, number
+from oddsmith._display import Report, Reported, number
 from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_length, float_vector
 from oddsmith._matrix import Floats, Indices
@@ -24,7 +24,7 @@ _SHAPES = ("constant", "linear", "quadratic", "cubic")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trend(Frozen):
+class Trend(Frozen, Reported):
     """A curve through a series. It does not hold the series' values.
 
     Attributes
@@ -33,6 +33,8 @@ class Trend(Frozen):
         The trend and the position of each row, in the order given, gaps included.
     lam : float
         As given, or as cross-validation chose it.
+    order : int
+        The degree of the pieces.
     knots : ndarray or None
         The positions at which one polynomial piece gives way to the next. None for the
         Hodrick-Prescott filter, which bends everywhere.
@@ -86,12 +88,6 @@ class Trend(Frozen):
             ax.xaxis.set_major_formatter(dates)
         ax.legend()
         return ax
-
-    def __repr__(self) -> str:
-        return self._report().text()
-
-    def _repr_html_(self) -> str:
-        return self._report().html()
 
     @property
     def _title(self) -> str:

@@ -1,3 +1,0 @@
-from oddsmith._matrix import Floats, Indices
-
-def best_subsets(hessian: Floats, pull: Floats, n_fixed: int, depth: int) -> list[Indices]: ...
