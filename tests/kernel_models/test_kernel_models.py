@@ -170,3 +170,16 @@ def test_bad_input(options, message):
     X, y = draw(20, 2, "binomial")
     with pytest.raises(ValueError, match=message):
         om.kernel_regression(**{"X": X, "y": y, "lam": 1} | options)
+
+
+def test_one_row_is_scored_as_in_a_table():
+    rng = np.random.default_rng(0)
+    data = {"a": rng.normal(size=60), "g": rng.choice(["u", "v"], 60), "t": rng.normal(size=60)}
+    data["y"] = np.where(data["a"] ** 2 > rng.exponential(size=60), "far", "near")
+    model = om.kernel_regression("y ~ a + g + offset(t)", data, lam=1e-3)
+    assert (model.link, model.positive, len(model.names)) == ("logit", "near", 3)
+    row = {name: column[7].item() for name, column in data.items()}
+    assert model.predict_one(row) == pytest.approx(model.predict(data)[7])
+    assert model.predict_one(row, "class") == model.predict(data, "class")[7]
+    with pytest.raises(TypeError, match=r"kernel_regression.*'weight'"):
+        om.kernel_regression("y ~ a", data, lam=1, weight="t")

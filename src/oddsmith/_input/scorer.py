@@ -16,7 +16,7 @@ from oddsmith._input.evaluate import lone_column
 from oddsmith._input.functions import is_call, operands, operation, width
 from oddsmith._input.layout import Layout, Term
 from oddsmith._input.syntax import Node, spell
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Matrix
 
 if TYPE_CHECKING:
     from oddsmith._input.recipe import Recipe
@@ -85,7 +85,7 @@ def row_scorer(recipe: Recipe, coef: ArrayLike) -> Callable[..., Any]:
     return score
 
 
-def _score_carefully(recipe: Recipe, coef: Floats, row: Any, offset: Any) -> Any:
+def matrix_of_row(recipe: Recipe, row: Any, offset: Any) -> tuple[Matrix, Floats | None]:
     if hasattr(row, "keys"):
         data = {key: [row[key]] for key in row.keys()}  # noqa: SIM118 (a Series iterates values)
     elif isinstance(recipe.source, int) and np.shape(row) == (recipe.source,):
@@ -95,6 +95,11 @@ def _score_carefully(recipe: Recipe, coef: Floats, row: Any, offset: Any) -> Any
     matrix, total_offset = recipe.matrix(data, None if offset is None else [offset])
     if matrix.n_rows != 1:
         raise ValueError("a row must hold a single value for each column")
+    return matrix, total_offset
+
+
+def _score_carefully(recipe: Recipe, coef: Floats, row: Any, offset: Any) -> Any:
+    matrix, total_offset = matrix_of_row(recipe, row, offset)
     x = np.concatenate([np.ones(int(recipe.intercept)), to_dense(matrix)[0]])
     with np.errstate(over="ignore", invalid="ignore"):
         total = x[x != 0] @ coef[x != 0]

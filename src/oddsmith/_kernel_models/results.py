@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from oddsmith._display import Report, Reported, heading, number
 from oddsmith._families import Family
 from oddsmith._input import Recipe, refuse_non_finite, take_rows, to_dense
+from oddsmith._input.scorer import matrix_of_row
 from oddsmith._kernel_models.kernel import Kernel
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
@@ -81,27 +81,20 @@ class KernelModel(Frozen, Described, Reported):
     ) -> NDArray[Any]:
         """Predict for each row of `data`, in order, as `Model.predict` does."""
         check_prediction_type(type, self.recipe)
-        matrix, offsets = self.recipe.matrix(data, offset)
-        eta = self._link(matrix, thread_count(n_threads)) + (0 if offsets is None else offsets)
-        return self._outline._from_link(eta[None], None, type)
+        return self._predict(*self.recipe.matrix(data, offset), type, thread_count(n_threads))
 
     def predict_one(
         self, row: Mapping[str, Any], type: str = "response", *, offset: Any = None
     ) -> Any:
         """Predict for one row, given as a dict of single values, as `Model.predict_one` does."""
         check_prediction_type(type, self.recipe)
-        scores = self._scorer(row, offset)
-        columns = (scores[1:] - scores[0])[None]
-        eta = self._link(Matrix((columns,), *columns.shape), 1) + scores[0]
-        return self._outline._from_link(eta[None], None, type).tolist()[0]
+        return self._predict(*matrix_of_row(self.recipe, row, offset), type, 1).tolist()[0]
 
-    @cached_property
-    def _scorer(self) -> Callable[..., Any]:
-        """Gives a row's offset, and then that plus each of its columns."""
-        width, intercept = len(self.scale), int(self.recipe.intercept)
-        picks = np.zeros((intercept + width, 1 + width))
-        picks[intercept:, 1:] = np.eye(width)
-        return self.recipe.row_scorer(picks)
+    def _predict(
+        self, matrix: Matrix, offsets: Floats | None, type: str, n_threads: int
+    ) -> NDArray[Any]:
+        eta = self._link(matrix, n_threads) + (0 if offsets is None else offsets)
+        return self._outline._from_link(eta[None], None, type)
 
     @property
     def _outline(self) -> Model:
