@@ -82,5 +82,15 @@ def textbook_frame(name):
     return pd.read_csv(textbook_file(name))
 
 
+def summary_numbers(fit):
+    """The numbers in R's summary of a fit, by the names that tests/textbook gives them."""
+    table = fit.table()
+    keys = {"estimate": "estimate", "se": "se", "z": "statistic", "t": "statistic", "p": "p_value"}
+    found = {f"{name} {key}": table.row(name)[keys[key]] for name in table.names for key in keys}
+    found |= {"null deviance": fit.null_deviance, "residual deviance": fit.deviance}
+    found |= {"null df": fit.df_null, "residual df": fit.df_residual}
+    return found | {"AIC": fit.aic, "rows": fit.n_obs}
+
+
 def textbook_example(name):
     return json.loads(textbook_file("textbook.json").read_text())["examples"][name]

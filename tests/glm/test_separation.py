@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from cases import logit_case, simulate, textbook_frame
+from cases import logit_case, simulate
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -125,28 +125,6 @@ def test_separated_outcomes_are_those_of_a_linear_program(n_rows, n_columns, n_c
         ruled_out = fit.predict(X) == 0
     assert_array_equal(ruled_out.ravel(), slack > 0.5)
     assert bool(fit.separated) == (slack > 0.5).any()
-
-
-def test_german_credit_is_rank_deficient_and_separated():
-    frame = textbook_frame("credit.csv")
-    history = {"A30": "good", "A31": "good", "A32": "poor", "A33": "poor", "A34": "terrible"}
-    purpose = {"A40": "newcar", "A41": "usedcar", "A46": "edu", "A48": "edu", "A49": "biz"}
-    purpose |= {"A410": "biz"} | dict.fromkeys(["A42", "A43", "A44", "A45"], "goods/repair")
-    data = frame[["Default", "duration", "amount", "installment", "age"]].assign(
-        history=frame["history"].map(history),
-        purpose=pd.Categorical(
-            frame["purpose"].map(purpose), ["newcar", "usedcar", "goods/repair", "edu", "biz"]
-        ),
-        foreign=frame["foreign"].map({"A201": "foreign", "A202": "german"}),
-        rent=frame["housing"] == "A151",
-    )
-    fit = separated_fit("Default ~ .^2", data)
-    assert fit.aliased == ("purposeedu:foreigngerman",)
-    assert fit.separated == ("purposeusedcar:foreigngerman",)
-    assert fit.coef[fit.names.index(fit.separated[0])] == -np.inf
-    assert fit.deviance == pytest.approx(975.6886960694326, rel=1e-11)
-    assert fit.aic == pytest.approx(1117.6887, abs=1e-4)
-    assert om.auc(data["Default"], fit.predict(data)) == pytest.approx(0.7877238095238095)
 
 
 def test_firth_is_finite_under_separation():
