@@ -80,7 +80,8 @@ cdef void visit(
         if level + 2 == depth:
             for i in range(j + 1, n):
                 share = matrix[j * n + i] * inverse
-                left, rest = pull[i] - share * pull[j], matrix[i * n + i] - share * matrix[j * n + i]
+                left = pull[i] - share * pull[j]
+                rest = matrix[i * n + i] - share * matrix[j * n + i]
                 if 0.5 * left * left > (scan.best[level + 1] - total) * rest and (
                     rest > DEPENDENT * scan.squares[i]
                 ):
