@@ -25,6 +25,7 @@ kernels = [
   'products',
   'quadratic',
   'ranks',
+  'replicates',
   'resample',
   'residual_model',
   'scan',

@@ -144,3 +144,31 @@ def test_decomposition_matches_the_closed_form():
     assert_allclose(table.bias_squared, [0, np.square(hat @ truth - truth).mean()], atol=0.01)
     assert_allclose(table.error[0], 1 + 30 / 50, 0.02)
     assert table.error[1] < table.error[0]
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_least_squares_is_decomposed_exactly(apart):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(3, size=(2, 40, 4))
+    X[:, 3], new[:, 3] = X[:, 0], new[:, 0]
+    new = new if apart else X
+    models = {"exact": om.glm, "simulated": partial(om.glm)}
+    test = (new, np.sin(new[:, 0])) if apart else None
+    table = om.bias_variance(X, np.sin(X[:, 0]), sigma=0.5, model=models, test=test)
+    hat = np.c_[np.ones(40), new] @ np.linalg.pinv(np.c_[np.ones(40), X], 1e-10)
+    bias = np.square(hat @ np.sin(X[:, 0]) - np.sin(new[:, 0])).mean()
+    assert_allclose([table.bias_squared[0], table.variance[0]], [bias, (hat**2).sum() / 160])
+    assert_allclose(table.variance[1], table.variance[0], 0.15)
+
+
+@pytest.mark.parametrize("resample", [om.bootstrap, om.cross_validate])
+def test_a_misspelt_option_is_named(resample):
+    with pytest.raises(TypeError, match=r"'weight' was passed on to model, but glm has no"):
+        resample(*simulate("binomial", 100, 2), weight=np.ones(100))
+
+
+def test_a_validated_subset_path_is_a_model():
+    X, y = simulate("gaussian", 100, 3)
+    found = om.cross_validate(X, y, model=om.cv_subset_path, family="gaussian", folds=3)
+    assert found.n_folds == 3
+    assert found.mean < np.var(y)

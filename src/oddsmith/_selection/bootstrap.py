@@ -10,17 +10,17 @@ import numpy as np
 from oddsmith._display import Report, Reported
 from oddsmith._families import find_family
 from oddsmith._glm.api import fit_problem, glm, with_warning
-from oddsmith._glm.table import Table, critical_value
+from oddsmith._glm.table import Table
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import parallel_map, thread_count
+from oddsmith._kernels.replicates import tally
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
-from oddsmith._options import check_choice, read_count
+from oddsmith._options import check_choice, read_count, read_share
 from oddsmith._results import Frozen, read_only
-from oddsmith._selection.learners import is_estimator, train, without_columns
+from oddsmith._selection.learners import is_estimator, trainer, without_columns
+from oddsmith._selection.reweighted import Reweighted, batch_size
 from oddsmith._selection.splits import units_of
-
-_BATCH = 8  # Replicates that share a random stream.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +49,7 @@ class Bootstrap(Frozen, Reported):
 
     def table(self, level: float = 0.95) -> Table:
         """Tabulate the estimates with percentile intervals, `low` to `high`."""
-        critical_value(level, None)
+        level = read_share(level, "level")
         ordered, count = np.sort(self.draws, axis=0), (~np.isnan(self.draws)).sum(axis=0)
         # Order statistics, since nothing can be interpolated towards an infinite draw.
         tail = np.maximum(np.floor((count + 1) * (1 - level) / 2 + 1e-9).astype(np.intp), 1)
@@ -68,8 +68,12 @@ class Bootstrap(Frozen, Reported):
         columns = {"estimate": self.coef, "se": self.se, "low": low, "high": high}
         return Table(title, self.names, columns, notes, self._classes)
 
+    def summary(self, level: float = 0.95) -> Report:
+        """The table, for printing."""
+        return self.table(level)._report()
+
     def _report(self) -> Report:
-        return self.table()._report()
+        return self.summary()
 
 
 def bootstrap(
@@ -99,7 +103,12 @@ def bootstrap(
         drawn whole.
     n_threads : int, optional
     **options
-        Passed to `model`: `family`, `weights`, `lam` and so on.
+        Passed to `model`: `family`, `link`, `weights`, `offset`, `intercept`, `positive`,
+        `missing`, `lam` and so on.
+
+    Returns
+    -------
+    Bootstrap
     """
     replicates, seed = read_count(replicates, "replicates", 2), read_count(seed, "seed", 0)
     check_choice(weight_kind, "weight_kind", ("frequency", "sampling"))
@@ -120,39 +129,46 @@ def bootstrap(
             f"weights count rows, but one is {given[(given % 1).argmax()]:g}; to draw each row "
             "whole, pass weight_kind='sampling'"
         )
-    if not is_direct:
+    if is_direct:
+        whole = with_warning(fit_problem(problem, family, firth, False, threads))
+        quick = Reweighted.of(problem, whole)
+    else:
         X, y = without_columns(X, y, problem, options.get("weights"), groups)
+        train, quick = trainer(model, options, {}), None
 
-    def refit(weights: Floats | None) -> Any:
+    def refit(weights: Floats) -> Any:
         if is_direct:
             return fit_problem(problem._replace(weights=weights), family, firth, False, 1)
-        if weights is None:
-            return train(model, X, y, options, {})
         if options.get("weights") is not None and given is None:
             weights = weights * problem.trials  # type: ignore[operator]
         padded = np.full(len(weights) + problem.n_dropped, np.nan)
         padded[slice(None) if problem.rows is None else problem.rows] = weights
-        return train(model, X, y, options | {"weights": padded}, {})
+        return train(X, y, weights=padded)
 
-    def resample(rng: np.random.Generator) -> Floats:
+    def resample(rng: np.random.Generator, count: int) -> Floats:
         if given is not None and has_copies:
-            return rng.multinomial(int(given.sum()), given / given.sum()).astype(np.float64)
-        counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
+            return rng.multinomial(int(given.sum()), given / given.sum(), count).astype(np.float64)
+        counts = tally(rng.integers(n_units, size=(count, n_units), dtype=np.uint32))
         if given is None and groups is None:
-            return counts.astype(np.float64)
-        weights = np.zeros(len(problem.y))
-        weights[live] = counts[units]
+            return counts
+        weights = np.zeros((count, len(problem.y)))
+        weights[:, live] = counts[:, units]
         return weights if given is None else weights * given
 
-    def batch(start: int) -> list[Floats]:
-        rng = np.random.default_rng([seed, start])
-        return [refit(resample(rng)).coef for _ in range(min(_BATCH, replicates - start))]
+    def batch(start: int) -> Floats:
+        weights = resample(np.random.default_rng([seed, start]), min(step, replicates - start))
+        if quick is None:
+            return np.array([refit(each).coef for each in weights])
+        coef = quick.coefficients(weights)
+        for at in np.isnan(coef.reshape(len(coef), -1)[:, 0]).nonzero()[0]:
+            coef[at] = refit(weights[at]).coef
+        return coef
 
-    whole = refit(given)
+    if not is_direct:
+        whole = train(X, y) if given is None else refit(given)
     if not isinstance(whole, Model):
         raise TypeError(f"model must return a Model, not a {type(whole).__name__}")
-    if is_direct:
-        with_warning(whole)  # type: ignore[arg-type]
-    draws = np.concatenate(parallel_map(batch, range(0, replicates, _BATCH), threads))
+    step = batch_size(len(problem.y))
+    draws = np.concatenate(parallel_map(batch, range(0, replicates, step), threads))
     classes = (whole.classes or ())[-whole.coef.shape[1] :] if whole.coef.ndim == 2 else None
     return Bootstrap(whole.names, whole.coef, read_only(draws), classes)

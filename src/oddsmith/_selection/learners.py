@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,18 +62,34 @@ def without_columns(X: Any, y: Any, problem: Problem, *arguments: Any) -> tuple[
     return (X, data) if isinstance(X, str) else (data, y)
 
 
-def train(model: Any, X: Any, y: Any, options: dict[str, Any], hints: dict[str, Any]) -> Any:
-    """Fit on one thread. A function gets all `options`, and the `hints` that it has names for."""
+def trainer(model: Any, options: dict[str, Any], hints: dict[str, Any]) -> Callable[..., Any]:
+    """Return `train(X, y, **per_row)`, which fits on one thread.
+
+    A function gets all `options`, and the `hints` that it has names for.
+    """
     if is_estimator(model):
         from sklearn.base import clone
 
-        renamed = {"sample_weight" if k == "weights" else k: v for k, v in options.items()}
-        return clone(model).fit(X, y, **renamed)
+        def fit(X: Any, y: Any, **per_row: Any) -> Any:
+            given = (options | per_row).items()
+            renamed = {"sample_weight" if key == "weights" else key: v for key, v in given}
+            return clone(model).fit(X, y, **renamed)
+
+        return fit
     known, bound = inspect.signature(model).parameters, getattr(model, "keywords", {})
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
+    if not takes_any and (unknown := options.keys() - known.keys()):
+        name = getattr(getattr(model, "func", model), "__name__", "it")
+        raise TypeError(f"{min(unknown)!r} was passed on to model, but {name} has no such option")
     hints = {"n_threads": 1, **hints}
     wanted = {k: v for k, v in hints.items() if k in known and k not in bound and v is not None}
-    fitted = model(X, y, **wanted | options)
-    return fitted.model() if hasattr(fitted, "lam_1se") else fitted
+
+    def train(X: Any, y: Any, **per_row: Any) -> Any:
+        fitted = model(X, y, **wanted | options | per_row)
+        is_curve = hasattr(fitted, "lam_1se") or hasattr(fitted, "size_1se")
+        return fitted.model() if is_curve else fitted
+
+    return train
 
 
 def model_links(model: Model, matrix: Matrix, offset: Floats | None) -> Floats:

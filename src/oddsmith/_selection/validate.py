@@ -2,47 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from oddsmith._display import Report, Reported, number
-from oddsmith._families import Family, find_family, total_weights
-from oddsmith._glm.api import fit_problem, glm
-from oddsmith._glm.estimate import estimate
-from oddsmith._input import Problem, Recipe, prepare, refuse_non_finite, to_dense
-from oddsmith._input.syntax import spell, walk
+from oddsmith._families import find_family, total_weights
+from oddsmith._glm.api import glm
+from oddsmith._input import Problem, prepare
 from oddsmith._input.vectors import check_aligned
-from oddsmith._kernels.design import Design
-from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import read_count
 from oddsmith._resampling import (
-    Folds,
     find_metric,
     make_folds,
     mean_and_se,
     per_row_inputs,
-    subset,
-    training_problem,
 )
-from oddsmith._resampling.recode import recoder
 from oddsmith._results import Frozen, read_only
+from oddsmith._selection.fold_fits import any_predictor, glm_predictor
 from oddsmith._selection.learners import (
     is_estimator,
-    links,
-    model_links,
-    rows_of,
-    train,
     without_columns,
 )
 from oddsmith._selection.splits import random_folds
-
-_PER_ROW = {"weights", "offset", "cluster"}
-_Predictor = Callable[[int], tuple[Family, Floats]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,11 +49,14 @@ class Validation(Frozen, Reported):
     scores: Floats
     sizes: Floats
 
+    @property
+    def n_folds(self) -> int:
+        """The number of folds, random splits or bootstrap samples."""
+        return len(self.scores)
+
     def _report(self) -> Report:
         row = [self.metric, number(self.mean), number(self.se)]
-        return Report(
-            [f"Out of sample, over {len(self.scores):,} folds"], ["", "mean", "se"], [row]
-        )
+        return Report([f"Out of sample, over {self.n_folds:,} folds"], ["", "mean", "se"], [row])
 
 
 def cross_validate(
@@ -109,7 +97,12 @@ def cross_validate(
     positive, missing, n_threads
         As for `glm`.
     **options
-        Passed to `model`. `weights` and `offset` are split with the rows, and used in scoring.
+        Passed to `model`: `link`, `intercept`, `lam` and so on. `weights`, `offset` and `cluster`
+        are split with the rows, and the first two are used in scoring.
+
+    Returns
+    -------
+    Validation
     """
     threads, seed = thread_count(n_threads), read_count(seed, "seed", 0)
     scheme = folds if isinstance(folds, str) and folds in ("random", "bootstrap") else None
@@ -140,22 +133,26 @@ def cross_validate(
         splits = random_folds(problem, count, share, seed, stratify)
 
     if model is glm and options.keys() <= {"weights", "offset", "intercept", "link", "firth"}:
-        predict = _glm_predictor(problem, y, distribution, splits, options, threads)
+        predict, step = glm_predictor(problem, y, distribution, splits, options, threads)
     else:
         hints = {"family": distribution.name, "positive": positive, "seed": seed}
         X, y = without_columns(X, y, problem, *aligned.values())
-        predict = _any_predictor(model, X, y, problem, distribution, splits, options, hints)
+        predict = any_predictor(model, X, y, problem, distribution, splits, options, hints)
+        step = 1
     weights = total_weights(problem)
     sizes = splits.sums(weights)
 
-    def score(fold: int) -> float:
-        if not sizes[fold]:
-            return np.nan
-        rows, (fitted, eta) = splits.test[fold], predict(fold)
-        held = None if weights is None else weights[rows]
-        return float(measure.score(fitted, problem.y[rows], held, eta[None])[0])
+    def score(batch: list[int]) -> list[float]:
+        found = []
+        for fold, (fitted, eta) in zip(batch, predict(batch), strict=True):
+            rows = splits.test[fold]
+            held = None if weights is None else weights[rows]
+            found.append(measure.score(fitted, problem.y[rows], held, eta[None])[0])
+        return found
 
-    scores = np.array(parallel_map(score, range(len(sizes)), threads))
+    live, scores = sizes.nonzero()[0], np.full(len(sizes), np.nan)
+    batches = [live[at : at + step].tolist() for at in range(0, len(live), step)]
+    scores[live] = np.concatenate(parallel_map(score, batches, threads))
     mean, se = (float(value[0]) for value in mean_and_se(scores[:, None], sizes))
     if scheme is not None:
         # Nadeau and Bengio's correction: more splits of the same rows are not more rows.
@@ -181,122 +178,3 @@ def _read(model: Any, X: Any, y: Any, family: str | None, reading: dict[str, Any
             return problem
         family = "binomial"
     return prepare(X, y, family=family or "gaussian", **reading)
-
-
-def _glm_predictor(
-    problem: Problem,
-    data: Any,
-    family: Family,
-    folds: Folds,
-    options: dict[str, Any],
-    n_threads: int,
-) -> _Predictor:
-    """Read the data once, and fit each fold by weighting its rows."""
-    firth = options.get("firth", False)
-    recode = None if _spans_the_same(problem.recipe) else recoder(problem, data)
-    if firth and family.name == "gaussian":
-        raise ValueError("firth=True does not apply to family='gaussian', which has no such bias")
-    is_leave_one_out = folds.train is None and len(folds.test) == folds.n_rows
-    if family.name == "gaussian" and is_leave_one_out and recode is None:
-        exact = _leave_one_out(problem, family, n_threads)
-        if exact is not None:
-            return lambda fold: (family, exact[:, folds.test[fold]])
-
-    def predict(fold: int) -> tuple[Family, Floats]:
-        training = training_problem(problem, folds, fold)
-        training = training if recode is None else recode(training)
-        fit, held = (
-            fit_problem(training, family, firth, False, 1),
-            subset(training, folds.test[fold]),
-        )
-        if fit.aliased:
-            _check_levels(training, fold, folds)
-        return family, model_links(fit, held.matrix, held.offset)
-
-    refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
-    return predict
-
-
-def _spans_the_same(recipe: Recipe) -> bool:
-    """Whether poly() and scale() are only whole terms, whose constants an intercept absorbs."""
-    if isinstance(layout := recipe.source, int):
-        return True
-    crossed = {part.feature for term in layout.terms if len(term.parts) > 1 for part in term.parts}
-    others = list(layout.offsets)
-    for at, (node, _) in enumerate(layout.features):
-        others += [node] if at in crossed else node.args
-    inner = (spell(each) for node in others for each in walk(node))
-    return recipe.intercept and layout.constants.keys().isdisjoint(inner)
-
-
-def _check_levels(training: Problem, fold: int, folds: Folds) -> None:
-    """Refuse a held-out level that no training row has, as prediction would."""
-    assert training.weights is not None
-    layout = training.recipe.layout
-    for term, span in layout.spans():
-        if len(term.parts) > 1 or layout.features[term.parts[0].feature].levels is None:
-            continue
-        numbers = np.zeros((1, training.matrix.n_columns))
-        numbers[0, span] = 1 + np.arange(len(span))
-        codes = multiply(Design(training.matrix, False, 1), numbers)[0].astype(np.intp)
-        unseen = np.setdiff1d(codes[folds.test[fold]], codes[training.weights > 0])
-        if len(unseen):
-            feature, skip = term.parts[0]
-            level = (layout.features[feature].levels or ())[unseen[0] - 1 + skip]
-            raise ValueError(
-                f"fold {fold} holds out every row with {term.label} = {level!r}, so it cannot "
-                "predict them; merge rare levels"
-            )
-
-
-def _leave_one_out(problem: Problem, family: Family, n_threads: int) -> Floats | None:
-    """Least squares' held-out predictions from its leverages, unless one is nearly 1."""
-    target = family.target(problem)
-    found = estimate(problem, target, firth=False, want_root=True, n_threads=n_threads)
-    assert found.root is not None
-    design, leverage = found.basis.design, np.zeros(len(problem.y))
-    for start in range(0, len(found.root), 16):
-        batch = np.ascontiguousarray(found.root.T[start : start + 16])
-        leverage += np.square(multiply(design, batch)).sum(axis=0)
-    leverage *= 1 if problem.weights is None else problem.weights
-    if leverage.max() > 1 - 1e-6:
-        return None
-    return problem.y - (target.loss.response - multiply(design, found.coef)) / (1 - leverage)
-
-
-def _any_predictor(
-    model: Any,
-    X: Any,
-    y: Any,
-    problem: Problem,
-    family: Family,
-    folds: Folds,
-    options: dict[str, Any],
-    hints: dict[str, Any],
-) -> _Predictor:
-    """Hand the model each fold's rows as the user gave them."""
-    given = np.arange(folds.n_rows) if problem.rows is None else problem.rows
-    is_formula, recode = isinstance(X, str), recoder(problem, y)
-    if is_estimator(model) and problem.trials is not None:
-        raise ValueError("a scikit-learn estimator needs labels, not counts of successes")
-    if is_estimator(model) and not is_formula and isinstance(options.get("weights"), str):
-        raise ValueError("for a scikit-learn estimator and X, weights must be an array")
-
-    def predict(fold: int) -> tuple[Family, Floats]:
-        rows = np.arange(folds.n_rows).repeat(folds.counts(fold).astype(np.intp))
-        held = folds.test[fold]
-        if is_formula and is_estimator(model):
-            whole = problem if recode is None else recode(training_problem(problem, folds, fold))
-            part, classes = subset(whole, rows), problem.classes and (*range(len(problem.classes)),)
-            extras = options if part.weights is None else options | {"weights": part.weights}
-            labels = part.y.astype(np.intp) if classes else part.y
-            fitted = train(model, to_dense(part.matrix), labels, extras, hints)
-            return links(fitted, to_dense(subset(whole, held).matrix), None, family, classes)
-        rows, held = given[rows], given[held]
-        split = {k: rows_of(options[k], rows) for k in options.keys() & _PER_ROW}
-        fitted = train(model, rows_of(X, rows), rows_of(y, rows), options | split, hints)
-        offset = None if isinstance(options.get("offset"), str) else options.get("offset")
-        new = rows_of(y if is_formula else X, held)
-        return links(fitted, new, rows_of(offset, held), family, problem.classes)
-
-    return predict

@@ -192,7 +192,8 @@ def cv_subset_path(
             return curve
         if len(mean) <= limit:
             if any(separated) or job.is_separated(limit):
-                message = f"the best size is the last that could be scored: {separation_message(len(mean))}"
+                cause = separation_message(len(mean))
+                message = f"the best size is the last that could be scored: {cause}"
                 warnings.warn(message, SeparationWarning, stacklevel=2)
             return curve
         if max_size is not None:
