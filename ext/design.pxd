@@ -19,6 +19,7 @@ cdef class Design:
     cdef readonly int n_threads
     cdef Py_ssize_t n_bands, band_rows, cache_room
     cdef Column* columns
+    cdef Column* originals  # As they were before `cache` copied some out of a row-major array.
     cdef Selection everything
     cdef list owners
 

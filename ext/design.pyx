@@ -7,7 +7,7 @@ cimport numpy as cnp
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, data_of, doubles, indices, resized
@@ -93,6 +93,9 @@ cdef class Design:
         cdef Copy job
         cdef Column* column
         cdef Py_ssize_t j, n_tasks = (self.n_rows + PANEL_ROWS - 1) // PANEL_ROWS
+        cdef bint is_partial = selection.count < self.n_columns
+        if not is_partial:
+            self.originals = NULL
         self.plan(selection, 1, &job.plan)
         try:
             if job.plan.n_unpacked * self.n_rows > self.cache_room or not job.plan.n_unpacked:
@@ -108,6 +111,9 @@ cdef class Design:
             for j in range(job.plan.n_dense):
                 column = <Column*>job.plan.columns[j]
                 if not column.ready:
+                    if column.stride > 1 and is_partial and not self.originals:
+                        self.originals = <Column*>self.allocate(self.n_columns * sizeof(Column))
+                        memcpy(self.originals, self.columns, self.n_columns * sizeof(Column))
                     column.values, column.stride, column.single = job.out, 1, False
                     column.ready = True
                     job.out += job.step
@@ -140,13 +146,16 @@ cdef class Design:
         """Plan a pass over each `every`-th band of rows. The caller frees `plan.columns`."""
         cdef Py_ssize_t j, at, dense = 0, sparse = 0, n_dense = 0
         cdef const Column* column
+        cdef const Column* columns = self.columns
+        if self.originals and selection.count == self.n_columns:
+            columns = self.originals  # Unbroken rows are read fastest.
         plan.columns = <const Column**>resized(NULL, selection.count * 2 * sizeof(void*))
         plan.position = <Py_ssize_t*>(plan.columns + selection.count)
         plan.n_unpacked, plan.entries = 0, 0
         for j in range(selection.count):
             n_dense += not self.columns[selection.ids[j]].rows
         for j in range(selection.count):
-            column = &self.columns[selection.ids[j]]
+            column = &columns[selection.ids[j]]
             if column.rows:
                 at = n_dense + sparse
                 sparse += 1

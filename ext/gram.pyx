@@ -13,6 +13,7 @@ from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.storage cimport Column, entry, fetch_band, read_tile
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
+    FETCH_BYTES,
     LEFT_PANEL,
     PANEL_ROWS,
     Panel,
@@ -27,6 +28,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_CHUNKS = 32
+    MAX_FETCHES = 4096
     STRETCH = 400000  # Sparse entries that are turned into rows at a time.
     ROWS_PER_TASK = 4
     TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
@@ -75,6 +77,27 @@ cdef void pack_floats(
             target[i] = 0
 
 
+cdef Panel addresses(
+    const Plan* plan, Py_ssize_t start, Py_ssize_t stop, Panel room
+) noexcept nogil:
+    """List where these rows of the dense columns lie, FETCH_BYTES apart, while there is room."""
+    cdef const Column* column
+    cdef const char* leader = NULL  # The first of some strided columns that lie together.
+    cdef const char* values
+    cdef Py_ssize_t i, j, step, count = 0
+    for j in range(plan.n_dense):
+        column = plan.columns[j]
+        values, step = <const char*>column.values, column.stride * (4 if column.single else 8)
+        if step <= 0 or column.stride > 1 and 0 <= values - leader < FETCH_BYTES:
+            continue
+        leader = values
+        for i from start <= i < stop by max(FETCH_BYTES // step, 1):
+            if count < room.count:
+                room.vectors[count] = <const double*>(values + i * step)
+                count += 1
+    return Panel(room.vectors, count)
+
+
 cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Job* job = <Job*>context
     cdef Gram* request = job.request
@@ -88,7 +111,8 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef double* right_scratch = open_tiles(&job.right, n_right)
     cdef const double* weights = NULL
     cdef const double** left
-    cdef Panel panel, right = Panel(NULL, n_right)
+    cdef const double* upcoming[MAX_FETCHES]
+    cdef Panel panel, ahead, right = Panel(NULL, n_right)
     cdef Grid out = Grid(NULL, n_right, 1)
     try:
         if job.single:
@@ -110,6 +134,10 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
                 if n_packed == PANEL_ROWS and band < last_band:
                     continue
                 right.vectors, count, n_packed = left, n_packed, 0
+                ahead = addresses(
+                    &job.right, start + PANEL_ROWS, start + 3 * PANEL_ROWS,
+                    Panel(&upcoming[0], MAX_FETCHES if request.every == 1 else 0),
+                )
             elif request.lower:
                 left = right.vectors + diagonal
             else:
@@ -118,7 +146,7 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
                 panel = Panel(left + first, min(<Py_ssize_t>LEFT_PANEL, n_left - first))
                 out.values = sums + first * n_right
                 if job.single:
-                    add_float_products(panel, right, count, first, out)
+                    add_float_products(panel, right, count, first, out, &ahead)
                 else:
                     add_inner_products(panel, right, count, weights, 1, diagonal + first, out)
             if n_left * n_right > 10000:

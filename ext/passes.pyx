@@ -22,10 +22,17 @@ from oddsmith._kernels.products cimport (
     Panel,
     add_combinations,
     add_inner_products,
+    add_moments,
     add_multiple,
-    weighted_square,
 )
-from oddsmith._kernels.rowmajor cimport RowBlock, add_row_products, padded_index, padded_width
+from oddsmith._kernels.rowmajor cimport (
+    RowBlock,
+    RowProducts,
+    add_row_products,
+    correlate_rows,
+    padded_index,
+    padded_width,
+)
 from oddsmith._kernels.simd cimport LANES
 
 cnp.import_array()
@@ -38,6 +45,7 @@ cdef enum:
     TASK_WORK = 60000  # Values that make a task worth handing to another thread.
     VISIT_WORK = 20  # What a visit costs per row, in the same unit.
     STRIP = 120  # Dense columns per task when a wide matrix is split by columns.
+    ROW_STRIP = 720  # The same for a row-major block.
     ROW_TILE = 12000  # Values of a row-major block per tile.
 
 # Chunks of rows depend on the problem alone and are summed in order, so threads change nothing.
@@ -57,10 +65,10 @@ cdef Sweep new_sweep(Selection columns, Py_ssize_t n_outputs, double* values) no
 
 cdef void sweep_tile(
     Job* job, Py_ssize_t first, Py_ssize_t last, Py_ssize_t start, Py_ssize_t count,
-    double* scratch, double* results,
+    Py_ssize_t strip, double* scratch, double* results,
 ) noexcept nogil:
     cdef Sweep* request = job.request
-    cdef Py_ssize_t i, j, k, n_rows = job.plan.n_rows
+    cdef Py_ssize_t i, k, done = 0, n_rows = job.plan.n_rows
     cdef double* values = request.values + start
     cdef double* products = results + 2
     cdef const double* outputs[12]
@@ -75,18 +83,30 @@ cdef void sweep_tile(
         request.visit(request.context, start, start + count, results)
     if not request.products:
         return
-    if job.block.width:
+    if job.block.width and request.n_outputs == 1 and not request.squares:
         add_row_products(job.block, start, count, values, products + job.plan.count, True)
-    for k from 0 <= k < request.n_outputs by 12:
+    elif job.block.width:
+        correlate_rows(
+            job.block, start, count, strip * job.strip,
+            min((strip + 1) * job.strip, padded_width(job.block.width)),
+            RowProducts(
+                values, products + job.plan.count, n_rows, job.width, request.n_outputs,
+                request.squares != NULL,
+            ),
+        )
+    if request.squares:
+        done = min(request.n_outputs, 2)
+        add_moments(
+            tiles, count, values, values + n_rows if done == 2 else NULL,
+            Grid(products + first, job.width, 1), products + request.n_outputs * job.width + first,
+        )
+    for k from done <= k < request.n_outputs by 12:
         for i in range(min(<Py_ssize_t>12, request.n_outputs - k)):
             outputs[i] = values + (k + i) * n_rows
         add_inner_products(
             Panel(&outputs[0], min(<Py_ssize_t>12, request.n_outputs - k)), tiles, count, NULL, 1,
             tiles.count, Grid(products + k * job.width + first, job.width, 1),
         )
-    products += request.n_outputs * job.width + first
-    for j in range(tiles.count if request.squares else 0):
-        products[j] += weighted_square(tiles.vectors[j], values, count)
 
 
 cdef void multiply_sparse(Job* job, Py_ssize_t band) noexcept nogil:
@@ -145,8 +165,8 @@ cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
             multiply_sparse(job, band)
         for tile from start <= tile < stop by plan.tile_rows:
             sweep_tile(
-                job, first_tiled, last_tiled, tile, min(plan.tile_rows, stop - tile), scratch,
-                results,
+                job, first_tiled, last_tiled, tile, min(plan.tile_rows, stop - tile),
+                index % job.n_strips, scratch, results,
             )
         if job.request.products:
             correlate_sparse(job, max(first, plan.n_dense), last, band, results + 2)
@@ -177,14 +197,18 @@ cdef void divide(Job* job) noexcept nogil:
     cdef double work = plan.entries * (2 + request.n_outputs) / 3
     if request.visit:
         work += <double>VISIT_WORK * request.n_outputs * plan.n_rows / plan.every
-    job.block.width, job.n_strips, job.strip = 0, 1, plan.count
-    if request.n_outputs == 1 and not request.squares:
+    job.block.width, job.n_strips, job.strip = 0, 1, padded_width(plan.count)
+    cdef bint is_simple = request.n_outputs == 1 and not request.squares
+    cdef bint may_split = not (request.coef or request.visit) and work > 2 * TASK_WORK
+    if is_simple or not request.coef:
         job.block = find_row_block(plan)
     if job.block.width:
         plan.n_unpacked -= job.block.width
-        while plan.tile_rows > 16 and plan.tile_rows * job.block.width > ROW_TILE:
+        if may_split and not is_simple and job.block.width > ROW_STRIP:
+            job.strip, job.n_strips = ROW_STRIP, (job.strip + ROW_STRIP - 1) // ROW_STRIP
+        while plan.tile_rows > 16 and plan.tile_rows * min(job.block.width, job.strip) > ROW_TILE:
             plan.tile_rows //= 2
-    elif not (request.coef or request.visit) and plan.count > 5 * STRIP and work > 2 * TASK_WORK:
+    elif may_split and plan.count > 5 * STRIP:
         job.strip = STRIP if plan.n_unpacked else max(<Py_ssize_t>STRIP, plan.count // MAX_CHUNKS)
         job.n_strips = (plan.count + job.strip - 1) // job.strip
         if not plan.n_unpacked and plan.count == plan.n_dense and plan.every == 1:
@@ -225,7 +249,9 @@ cdef void collect(Job* job) noexcept nogil:
                 products[k * job.width + place(job, j)]
             )
     for j in range(job.plan.count if request.squares else 0):
-        request.squares[job.plan.position[j]] = products[request.n_outputs * job.width + j]
+        request.squares[job.plan.position[j]] = (
+            products[request.n_outputs * job.width + place(job, j)]
+        )
 
 
 cdef int sweep(Design design, Sweep* request) except -1 nogil:
@@ -237,7 +263,8 @@ cdef int sweep(Design design, Sweep* request) except -1 nogil:
     try:
         divide(&job)
         size = job.n_chunks * job.chunk_size
-        size += job.width * (1 + request.n_outputs) if request.coef or job.block.width else 0
+        if request.coef or job.block.width:
+            size += job.width * (1 + (request.n_outputs if request.coef else 0))
         job.results = <double*>memset(resized(NULL, size * 8), 0, size * 8)
         shift = job.results + job.n_chunks * job.chunk_size
         job.coef, job.block.shift = shift + job.width, shift + job.plan.count

@@ -3,6 +3,7 @@ from oddsmith._kernels.simd cimport LANES, load, splat, store, total, vec
 cdef enum:
     LEFT_PANEL = 12  # This many columns of PANEL_ROWS rows stay in the first-level cache.
     PANEL_ROWS = 256
+    FETCH_BYTES = 512
 
 # Equally long vectors that may lie anywhere in memory.
 cdef struct Panel:
@@ -19,7 +20,11 @@ cdef void add_inner_products(
     Py_ssize_t diagonal, Grid out,
 ) noexcept nogil
 cdef void add_float_products(
-    Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out
+    Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out, Panel* ahead
+) noexcept nogil
+cdef void add_moments(
+    Panel columns, Py_ssize_t length, const double* weights, const double* other, Grid sums,
+    double* squares,
 ) noexcept nogil
 cdef void add_combinations(
     Panel columns, Py_ssize_t length, Grid coef, Py_ssize_t n_outputs, double* out,

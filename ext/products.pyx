@@ -16,6 +16,7 @@ from oddsmith._kernels.simd cimport (
     splat,
     store,
     store_some,
+    total,
     totals,
     vec,
 )
@@ -92,9 +93,9 @@ cdef inline void add_block(const Block* block, int n_left, lanes* sums) noexcept
 
 cdef inline void add_panel(
     Panel left, Panel right, Py_ssize_t start, Py_ssize_t length, double factor,
-    Py_ssize_t diagonal, Grid out, lanes* sums,
+    Py_ssize_t diagonal, Grid out, lanes* sums, Panel* ahead,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, line
     cdef Block block
     block.length, block.factor, block.out = length, factor, out
     for j from 0 <= j < min(right.count, diagonal + left.count) by 4:
@@ -104,6 +105,11 @@ cdef inline void add_panel(
         for i from 0 <= i < left.count by 3:
             if j > diagonal + i + 2:
                 continue
+            if lanes is floats:
+                if ahead.count:
+                    for line from 0 <= line < FETCH_BYTES by 64:
+                        prefetch(<const char*>ahead.vectors[0] + line)
+                    ahead[0] = Panel(ahead.vectors + 1, ahead.count - 1)
             block.left = left.vectors + i
             block.upcoming = right.vectors[min(j + 4 + i // 3, right.count - 1)] + start
             block.out.values = out.values + i * out.row_step + j * out.column_step
@@ -116,11 +122,14 @@ cdef inline void add_panel(
 
 
 cdef void add_float_products(
-    Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out
+    Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out, Panel* ahead
 ) noexcept nogil:
-    """Like `add_inner_products`, for memory that holds `length` floats, a multiple of 8."""
+    """Like `add_inner_products`, for memory that holds `length` floats, a multiple of 8.
+
+    Meanwhile it takes addresses from `ahead`, and brings FETCH_BYTES from each into cache.
+    """
     cdef floats sums[12]
-    add_panel(left, right, 0, length // 2, 1, diagonal, out, &sums[0])
+    add_panel(left, right, 0, length // 2, 1, diagonal, out, &sums[0], ahead)
 
 
 cdef void add_inner_products(
@@ -150,8 +159,50 @@ cdef void add_inner_products(
                     panel[i] = target
             add_panel(
                 Panel(&panel[0], n_left), right, start, count, factor, diagonal + first, rows,
-                &sums[0],
+                &sums[0], NULL,
             )
+
+
+cdef inline void moment_lanes(
+    const double** columns, const double* weights, const double* other, vec* sums, Py_ssize_t at,
+    Py_ssize_t remaining,
+) noexcept nogil:
+    cdef vec value, weight = load_some(weights + at, remaining)
+    cdef vec factor = load_some(other + at, remaining)
+    cdef int j
+    for j in range(4):
+        value = load_some(columns[j] + at, remaining)
+        sums[j], sums[4 + j] = sums[j] + weight * value, sums[4 + j] + factor * value
+        sums[8 + j] = sums[8 + j] + weight * value * value
+
+
+cdef void add_moments(
+    Panel columns, Py_ssize_t length, const double* weights, const double* other, Grid sums,
+    double* squares,
+) noexcept nogil:
+    """Add each column's products with `weights` and, unless it is NULL, `other` to two rows of
+    `sums`, and its weighted square to `squares`."""
+    cdef const double* group[8]  # Four columns, and the four that come next.
+    cdef const double* second = other if other else weights
+    cdef vec parts[12]
+    cdef Py_ssize_t first, at, j, whole = length - length % LANES
+    for first from 0 <= first < columns.count by 4:
+        for j in range(8):
+            group[j] = columns.vectors[min(first + j, columns.count - 1)]
+        for j in range(12):
+            parts[j] = splat(0)
+        for at from 0 <= at < whole by LANES:
+            prefetch(group[4 + at // LANES % 2] + at)
+            prefetch(group[6 + at // LANES % 2] + at)
+            moment_lanes(group, weights, second, parts, at, LANES)
+        if whole < length:
+            moment_lanes(group, weights, second, parts, whole, length - whole)
+        for j in range(4):
+            if first + j < columns.count:
+                sums.values[first + j] += total(parts[j])
+                squares[first + j] += total(parts[8 + j])
+                if other:
+                    sums.values[sums.row_step + first + j] += total(parts[4 + j])
 
 
 cdef inline void combine_lanes(

@@ -1,4 +1,4 @@
-# Matrix-vector products on adjacent columns of a row-major array, read along its rows.
+# Products on adjacent columns of a row-major array, read along its rows.
 from oddsmith._kernels.simd cimport LANES, gather_floats, load, prefetch, splat, store, total, vec
 
 ctypedef fused real:
@@ -95,3 +95,85 @@ cdef inline void add_row_products(
         each_group(<const float*>block.values + start, count, block, x, out, transposed)
     else:
         each_group(<const double*>block.values + start, count, block, x, out, transposed)
+
+
+cdef struct RowProducts:
+    const double* x  # A row for each output, `x_step` apart.
+    double* out  # The same, `out_step` apart, and then any squares.
+    Py_ssize_t x_step, out_step, n_outputs
+    bint squares  # Weighted by the first output.
+
+
+cdef inline void correlate_patch(
+    const real* rows, Py_ssize_t count, RowBlock block, Py_ssize_t j, int n_vectors,
+    RowProducts job, Py_ssize_t first, int n_outputs, bint squares,
+) noexcept nogil:
+    """Up to 3 outputs by 3 vectors of columns: their sums stay in registers down the tile."""
+    cdef vec sums[3][3]
+    cdef vec value
+    cdef Py_ssize_t at[3]
+    cdef Py_ssize_t i
+    cdef double* out
+    cdef int k, v
+    for v in range(n_vectors):
+        at[v] = min(j + v * LANES, block.width - LANES)
+        for k in range(3):
+            sums[k][v] = splat(0)
+    for i in range(count):
+        if first == 0:
+            prefetch(rows + count * block.stride + at[0])
+            prefetch(rows + count * block.stride + at[n_vectors - 1])
+        for v in range(n_vectors):
+            value = load_real(rows + at[v]) - load(block.shift + j + v * LANES)
+            for k in range(n_outputs):
+                sums[k][v] = sums[k][v] + value * splat(job.x[(first + k) * job.x_step + i])
+            if squares:
+                sums[n_outputs][v] = sums[n_outputs][v] + value * splat(job.x[i]) * value
+        rows += block.stride
+    for k in range(n_outputs + squares):
+        out = job.out + (first + k if k < n_outputs else job.n_outputs) * job.out_step + j
+        for v in range(n_vectors):
+            store(out + v * LANES, load(out + v * LANES) + sums[k][v])
+
+
+cdef inline void correlate_outputs(
+    const real* rows, Py_ssize_t count, RowBlock block, Py_ssize_t j, int n_vectors, RowProducts job
+) noexcept nogil:
+    cdef Py_ssize_t first = 0
+    if job.squares and job.n_outputs > 1:
+        correlate_patch(rows, count, block, j, n_vectors, job, 0, 2, True)
+        first = 2
+    elif job.squares:
+        correlate_patch(rows, count, block, j, n_vectors, job, 0, 1, True)
+        first = 1
+    while first + 3 <= job.n_outputs:
+        correlate_patch(rows, count, block, j, n_vectors, job, first, 3, False)
+        first += 3
+    if job.n_outputs - first == 2:
+        correlate_patch(rows, count, block, j, n_vectors, job, first, 2, False)
+    elif job.n_outputs - first == 1:
+        correlate_patch(rows, count, block, j, n_vectors, job, first, 1, False)
+
+
+cdef inline void each_patch(
+    const real* rows, Py_ssize_t count, RowBlock block, Py_ssize_t first, Py_ssize_t last,
+    RowProducts job,
+) noexcept nogil:
+    while first + 3 * LANES <= last:
+        correlate_outputs(rows, count, block, first, 3, job)
+        first += 3 * LANES
+    while first < last:
+        correlate_outputs(rows, count, block, first, 1, job)
+        first += LANES
+
+
+cdef inline void correlate_rows(
+    RowBlock block, Py_ssize_t start, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last,
+    RowProducts job,
+) noexcept nogil:
+    """Add the products of `count` rows with several outputs, for padded columns first to last."""
+    start *= block.stride
+    if block.single:
+        each_patch(<const float*>block.values + start, count, block, first, last, job)
+    else:
+        each_patch(<const double*>block.values + start, count, block, first, last, job)

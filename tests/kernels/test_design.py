@@ -42,6 +42,7 @@ def check_products(kinds, n_rows, n_columns, n_outputs, centre, seed):
             (multiply(design, coef, columns), coef @ X.T),
             (correlate(design, values, columns), values @ X),
             (moments(design, weights, columns), [weights @ X, weights @ X**2]),
+            (moments(design, values, columns), [*values @ X, values[0] @ X**2]),
             (weighted_gram(design, weights, columns), X.T * weights @ X),
             (weighted_gram(design, None, columns), X.T @ X),
         ]:
@@ -62,9 +63,10 @@ def test_products_match_numpy(kinds, n_rows, n_columns, n_outputs, centre, seed)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("n_rows", "n_columns"), [(20_011, 13), (301, 530)])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(20_011, 13), (301, 530), (70, 1501)])
 def test_products_split_across_threads(kind, n_rows, n_columns):
-    check_products(["codes", kind] if n_rows > 1000 else [kind], n_rows, n_columns, 1, True, 1)
+    kinds = ["codes", kind] if n_rows > 1000 else [kind]
+    check_products(kinds, n_rows, n_columns, 1 + 4 * (n_columns > 1000), True, 1)
 
 
 def test_a_constant_column_is_shifted_to_exactly_zero():
