@@ -5,13 +5,16 @@ import numpy as np
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy, memset
 
 from oddsmith._kernels.arrays cimport data_of, resized
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
 
 # Arrow's C interface, which every frame library speaks without a copy.
 cdef struct ArrowSchema:
@@ -45,7 +48,7 @@ ctypedef fused position:
     int64_t
 
 cdef struct Entry:
-    uint64_t hash
+    uint64_t head, tail  # See `key_of`.
     const uint8_t* text
     Py_ssize_t size
     int32_t code
@@ -58,27 +61,37 @@ cdef struct Table:
 cdef enum:
     RECENT = 1024
 
+# Little-endian: by a string's size, which bytes of its first two words are its own.
+cdef uint64_t[17] FIRST_BYTES = [int.from_bytes(b"\xff" * min(size, 8)) for size in range(17)]
+cdef uint64_t[17] LATER_BYTES = [int.from_bytes(b"\xff" * (size - 8)) for size in range(17)]
 
-cdef inline uint64_t hash_of(
-    const uint8_t* text, Py_ssize_t size, const uint8_t* limit
-) noexcept nogil:
-    """Among strings of one size up to 8 bytes, no two have the same hash."""
-    cdef uint64_t word = 0, state = size
+
+cdef inline Entry key_of(const uint8_t* text, Py_ssize_t size, const uint8_t* limit) noexcept nogil:
+    """Up to 16 bytes, `head` and `tail` hold the string itself. Beyond, `head` is a hash."""
+    cdef Entry key = Entry(0, 0, text, size, 0)
+    cdef uint64_t word
     cdef Py_ssize_t at
-    if size > 8:
+    if size > 16:
         for at in range(0, size - 8, 8):
             memcpy(&word, text + at, 8)
-            state = (state ^ word ^ ((state ^ word) >> 32)) * 0x9E3779B97F4A7C15ULL
-        memcpy(&word, text + size - 8, 8)
-    elif size:
-        if limit - text >= 8:
-            memcpy(&word, text, 8)
-        else:
-            memcpy(&word, text, size)
-        # Little-endian: this shifts out the bytes that belong to the next string.
-        word <<= 64 - 8 * size
-    state = (state ^ word ^ ((state ^ word) >> 32)) * 0x9E3779B97F4A7C15ULL
-    return (state ^ (state >> 29)) * 0xBF58476D1CE4E5B9ULL
+            key.head = (key.head ^ word ^ ((key.head ^ word) >> 32)) * 0x9E3779B97F4A7C15ULL
+        memcpy(&key.tail, text + size - 8, 8)
+    elif limit - text >= 16:
+        # Masks spare a branch on the size, which would be mispredicted.
+        memcpy(&word, text, 8)
+        key.head = word & FIRST_BYTES[size]
+        memcpy(&word, text + 8, 8)
+        key.tail = word & LATER_BYTES[size]
+    else:
+        for at in range(size):
+            word = <uint64_t>text[at] << 8 * (at % 8)
+            key.head, key.tail = key.head | word * (at < 8), key.tail | word * (at >= 8)
+    return key
+
+
+cdef inline Py_ssize_t slot_of(Entry key, int bits) noexcept nogil:
+    cdef uint64_t state = (key.head + key.size) * 0x9E3779B97F4A7C15ULL + key.tail
+    return ((state ^ (state >> 32)) * 0xBF58476D1CE4E5B9ULL) >> (64 - bits)
 
 
 cdef int grow(Table* table) except -1 nogil:
@@ -89,7 +102,7 @@ cdef int grow(Table* table) except -1 nogil:
     memset(entries, -1, n_slots * sizeof(Entry))
     for i in range(n_old):
         if table.entries[i].code >= 0:
-            slot = table.entries[i].hash >> (64 - bits)
+            slot = slot_of(table.entries[i], bits)
             while entries[slot].code >= 0:
                 slot = (slot + 1) & (n_slots - 1)
             entries[slot] = table.entries[i]
@@ -102,16 +115,16 @@ cdef inline int32_t code_of(
     Table* table, const uint8_t* text, Py_ssize_t size, const uint8_t* limit
 ) except -1 nogil:
     """Find or add a string, which must outlive the table. Memory up to `limit` can be read."""
-    cdef uint64_t hash = hash_of(text, size, limit)
-    cdef Py_ssize_t slot = hash >> (64 - table.bits)
+    cdef Entry key = key_of(text, size, limit)
+    cdef Py_ssize_t slot = slot_of(key, table.bits)
     cdef Entry* entry = table.entries + slot
     while entry.code >= 0:
-        if entry.hash == hash and entry.size == size:
-            if size <= 8 or memcmp(entry.text, text, size) == 0:
+        if entry.head == key.head and entry.tail == key.tail and entry.size == size:
+            if size <= 16 or memcmp(entry.text, text, size) == 0:
                 return entry.code
         slot = (slot + 1) & ((<Py_ssize_t>1 << table.bits) - 1)
         entry = table.entries + slot
-    entry[0] = Entry(hash, text, size, table.count)
+    entry[0] = Entry(key.head, key.tail, text, size, table.count)
     table.count += 1
     # A small table is kept nearly empty, since a collision costs a mispredicted branch.
     if (<Py_ssize_t>table.count << (3 if table.bits < 14 else 1)) >> table.bits:
@@ -125,7 +138,7 @@ cdef class Strings:
     cdef Table table
 
     def __cinit__(self):
-        self.table.bits = 7
+        self.table.bits = 6
         grow(&self.table)
 
     def __dealloc__(self):
@@ -178,6 +191,7 @@ cdef int encode_packed(
 cdef int encode_views(ArrowArray array, Table* table, int32_t* codes) except -1 nogil:
     cdef const View* view = <const View*>array.buffers[1] + array.offset
     cdef const int64_t* sizes = <const int64_t*>array.buffers[array.n_buffers - 1]
+    cdef const uint8_t* end = <const uint8_t*>(view + array.length)
     cdef const uint8_t* text
     cdef Py_ssize_t row
     for row in range(array.length):
@@ -185,11 +199,11 @@ cdef int encode_views(ArrowArray array, Table* table, int32_t* codes) except -1 
             codes[row] = -1
         elif 0 <= view.size <= 12:
             text = <const uint8_t*>view + 4
-            codes[row] = code_of(table, text, view.size, text + 12)
+            codes[row] = code_of(table, text, view.size, end)
         elif (view.size > 0 and 0 <= view.buffer < array.n_buffers - 3
               and 0 <= view.start <= sizes[view.buffer] - view.size):
             text = array.buffers[2 + view.buffer] + view.start
-            codes[row] = code_of(table, text, view.size, text + view.size)
+            codes[row] = code_of(table, text, view.size, text - view.start + sizes[view.buffer])
         else:
             refuse_buffer()
         view += 1
@@ -276,3 +290,36 @@ def number_objects(values):
             recent[slot], recent_code[slot] = <PyObject*>item, code
         out[row] = recent_code[slot]
     return codes, list(numbers)
+
+
+def renumber(cnp.ndarray codes not None, cnp.ndarray new_codes not None, cnp.ndarray out not None):
+    """Write `new_codes[c]` to `out`, which may be `codes`, for each code c; and keep -1."""
+    cdef Py_ssize_t row, n = len(codes)
+    cdef uint32_t n_levels = len(new_codes)
+    cdef const int32_t* old = <int32_t*>data_of(codes, cnp.NPY_INT32, n)
+    cdef const int32_t* given = <int32_t*>data_of(new_codes, cnp.NPY_INT32, n_levels)
+    cdef int32_t* new = <int32_t*>data_of(out, cnp.NPY_INT32, n)
+    cdef int32_t* table = <int32_t*>resized(NULL, (n_levels + 1) * sizeof(int32_t))
+    memcpy(table, given, n_levels * sizeof(int32_t))
+    table[n_levels] = -1
+    with nogil:
+        for row in range(n):
+            new[row] = table[min(<uint32_t>old[row], n_levels)]
+    free(table)
+    return out
+
+
+def used_levels(cnp.ndarray codes not None, cnp.npy_intp n_levels):
+    """Mark the levels that some row has, or return None if all are."""
+    cdef Py_ssize_t row, n = len(codes), n_unseen = n_levels
+    cdef const int32_t* values = <int32_t*>data_of(codes, cnp.NPY_INT32, n)
+    cdef cnp.ndarray marks = cnp.PyArray_ZEROS(1, &n_levels, cnp.NPY_BOOL, 0)
+    cdef uint8_t* seen = <uint8_t*>cnp.PyArray_DATA(marks)
+    with nogil:
+        for row in range(n):
+            if 0 <= values[row] < n_levels and not seen[values[row]]:
+                seen[values[row]] = True
+                n_unseen -= 1
+                if not n_unseen:
+                    break
+    return marks if n_unseen else None

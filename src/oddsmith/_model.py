@@ -11,14 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._families import Family, find_family
-from oddsmith._input import Recipe, refuse_non_finite
-from oddsmith._input.blocks import split_coded
+from oddsmith._input import Recipe
 from oddsmith._input.factors import plain
-from oddsmith._kernels.design import Design
-from oddsmith._kernels.lookup import add_coded
-from oddsmith._kernels.passes import correlate, multiply
-from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Codes, Floats, Matrix
+from oddsmith._linear import linear_predictors
+from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import Frozen, read_only
 
 if TYPE_CHECKING:
@@ -59,29 +55,6 @@ class Described:
     def positive(self) -> Any:
         """The label whose probability a binomial model predicts."""
         return self.classes[1] if self.classes and self.family == "binomial" else None
-
-
-def linear_predictors(
-    recipe: Recipe, matrix: Matrix, coef: Floats, n_threads: int | None = None
-) -> Floats:
-    """Return coef X', a row for each row of `coef`, refusing data that is not finite."""
-    threads, rest, slopes = thread_count(n_threads), matrix, coef[:, int(recipe.intercept) :]
-    coded: list[tuple[Codes, slice]] = []
-    if Codes in map(type, matrix.blocks):
-        rest, is_rest, coded = split_coded(matrix)
-        coef = np.hstack([coef[:, : int(recipe.intercept)], slopes.compress(is_rest, axis=1)])
-    design = Design(rest, recipe.intercept, threads)
-    eta = multiply(design, coef)
-    for block, span in coded:
-        add_coded(eta, block, slopes[:, span], threads)
-    # A product does not read the columns whose coefficients are all zero.
-    unread = np.flatnonzero(~coef.any(axis=0))
-    checked = correlate(design, np.zeros((1, matrix.n_rows)), unread) if len(unread) else eta[:0]
-    if not (np.isfinite(eta).all() and np.isfinite(checked).all()):
-        refuse_non_finite(matrix, recipe)
-        row = np.isfinite(eta).all(axis=0).argmin()
-        raise ValueError(f"the linear predictor overflows in row {row}")
-    return eta
 
 
 def check_prediction_type(type: str, recipe: Recipe) -> None:
@@ -187,7 +160,7 @@ class Model(Frozen, Described):
             Needed if the model was fitted with an array of offsets.
         """
         check_prediction_type(type, self.recipe)
-        matrix, offsets = self.recipe.matrix(data, offset)
+        matrix, offsets = self.recipe.matrix(data, offset, once=True)
         return self._predict(matrix, offsets, type, n_threads)
 
     def predict_one(

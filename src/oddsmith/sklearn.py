@@ -7,12 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import assert_all_finite
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 import oddsmith as om
+from oddsmith._input.arrays import is_plain_array
+from oddsmith._input.columns import is_series, read_column
+from oddsmith._input.factors import Factor, as_factor, match_levels
+from oddsmith._input.labels import class_labels
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import check_aligned, weight_vector
 from oddsmith._matrix import Floats
@@ -69,16 +72,36 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def summary(self) -> Any:
         """Return the table of an unpenalised fit, with standard errors and tests."""
-        check_is_fitted(self)
-        if not isinstance(self.model_, om.Fit):
+        model = self._fitted()
+        if not isinstance(model, om.Fit):
             raise ValueError("only an unpenalised fit (lam=0) has standard errors; see model_")
-        return self.model_.summary()
+        return model.summary()
 
     def _read(self, X: Any, reset: bool = False) -> Any:
-        """Frames go through as they are, so that they may hold text and categories."""
-        checks = {"accept_sparse": ("csc", "csr"), "ensure_min_samples": 2 if reset else 1}
-        is_frame = as_table(X) is not None
-        return validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
+        """Check or record the columns as `validate_data` does, which gets only unusual input.
+
+        Frames go through as they are, so that they may hold text and categories. The values are
+        checked where they are used.
+        """
+        table, least, state = None, 2 if reset else 1, vars(self)
+        if is_plain_array(X):
+            (n_rows, n_columns), names = X.shape, None
+        elif (table := as_table(X)) is not None and table.has_plain_names:
+            n_rows, n_columns, names = table.n_rows, len(table.names), list(table.names)
+        else:
+            n_rows, n_columns, names = 0, 0, None
+        if n_rows >= least and n_columns:
+            if reset:
+                state.pop("feature_names_in_", None)
+                self.n_features_in_ = n_columns
+                if names is not None:
+                    self.feature_names_in_ = np.array(names, object)
+                return X
+            known = state["feature_names_in_"].tolist() if "feature_names_in_" in state else None
+            if (n_columns, names) == (self.n_features_in_, known):
+                return X if table is None else table
+        checks = {"accept_sparse": ("csc", "csr"), "ensure_min_samples": least}
+        return validate_data(self, X, reset=reset, skip_check_array=table is not None, **checks)
 
     def _read_training(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Floats | None]:
         if y is None:
@@ -86,13 +109,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         check_aligned(X=X, y=y, sample_weight=weights)
-        X, y = self._read(X, reset=True), column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
+        X = self._read(X, reset=True)
+        if not (is_series(y) or (type(y) is np.ndarray and y.ndim == 1)):
+            y = column_or_1d(y, warn=True)
         return X, y, None if weights is None else weight_vector(weights, len(y))
 
+    def _fitted(self) -> om.Model:
+        if "model_" not in vars(self):
+            check_is_fitted(self, "model_")
+        return self.model_
+
     def _predict(self, X: Any, type: str) -> NDArray[Any]:
-        check_is_fitted(self)
-        return self.model_.predict(self._read(X), type, n_threads=self.n_threads)
+        return self._fitted().predict(self._read(X), type, n_threads=self.n_threads)
 
     def _keep(self, model: om.Model) -> tuple[Floats, Floats]:
         """Return the intercepts and the slopes, with a row for each output."""
@@ -128,34 +156,46 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def _read_classes(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """Set `classes_`. Labels other than numbers come back as a `Factor` in sorted order."""
         X, y, weights = self._read_training(X, y, sample_weight)
-        check_classification_targets(y)
-        classes = np.unique(y if weights is None else y[weights > 0])
-        if self.class_weight is not None:
-            counted = np.ones(len(y)) if weights is None else weights
-            rows = counted > 0
-            factors = compute_class_weight(
-                self.class_weight, classes=classes, y=y[rows], sample_weight=counted[rows]
-            )
-            weights = np.zeros(len(y))
-            weights[rows] = counted[rows] * factors[np.searchsorted(classes, y[rows])]
-            classes = classes[factors > 0]
+        column = read_column(y, "y")
+        factor = class_labels(column, "y")
+        levels = factor.levels
+        if 2 * len(levels) > len(y) or any(isinstance(c, float) and c % 1 for c in levels):
+            check_classification_targets(column_or_1d(y))
+        if isinstance(column, Factor):
+            column = factor = match_levels(factor, tuple(sorted(levels)), "y")
+        classes = _as_classes(factor.levels, y if type(y) is np.ndarray else column)
+        if weights is not None or self.class_weight is not None:
+            totals = np.bincount(factor.codes, weights, len(classes)).astype(np.float64)
+            if self.class_weight is not None:
+                present, factors = classes[totals > 0], np.zeros(len(classes))
+                factors[totals > 0] = compute_class_weight(
+                    self.class_weight, classes=present, y=present, sample_weight=totals[totals > 0]
+                )
+                weights = factors[factor.codes] * (1 if weights is None else weights)
+                totals *= factors
+            classes = classes[totals > 0]
         self.classes_ = classes
         family = "multinomial" if len(classes) > 2 else "binomial"
-        return X, y, {"family": family, "weights": weights}
+        return X, column, {"family": family, "weights": weights}
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return the likeliest class."""
+        """Return the likeliest class of each row of `X`."""
         scores = self.decision_function(X)
-        labels: NDArray[Any] = self.classes_[
-            scores.argmax(axis=1) if scores.ndim == 2 else (scores >= 0).astype(np.intp)
-        ]
+        chosen = scores.argmax(axis=1) if scores.ndim == 2 else scores >= 0
+        labels: NDArray[Any] = self.classes_.take(chosen)
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return a column of probabilities for each of `classes_`."""
+        """Return, for each row of `X`, the probability of each of `classes_`."""
         mean = self._predict(X, "response")
-        return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
+        if mean.ndim == 2:
+            return mean
+        both = np.empty((2, len(mean)))
+        np.subtract(1, mean, out=both[0])
+        both[1] = mean
+        return both.T
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of `predict_proba`."""
@@ -164,11 +204,13 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """Return the log odds, or a score for each class. Infinite limits become -750 and 750."""
-        check_is_fitted(self)
-        if len(self.classes_) > 2 and self.model_._direction is not None:
+        is_separated = self._fitted()._direction is not None
+        if is_separated and len(self.classes_) > 2:
             # Infinite odds against the baseline would not rank the other classes.
             return np.maximum(self.predict_log_proba(X), -_CERTAIN)
-        eta = np.nan_to_num(self._predict(X, "link"), False, posinf=_CERTAIN, neginf=-_CERTAIN)
+        eta = self._predict(X, "link")
+        if is_separated:
+            eta = np.nan_to_num(eta, False, posinf=_CERTAIN, neginf=-_CERTAIN)
         return np.column_stack([np.zeros(len(eta)), eta]) if self.model_._has_baseline else eta
 
 
@@ -271,8 +313,9 @@ class LogisticRegressionCV(_Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit an array, a sparse array or a frame. A group's rows are held out together."""
         X, y, data = self._read_classes(X, y, sample_weight)
-        counted = y if data["weights"] is None else y[data["weights"] > 0]
-        rarest = np.unique(counted, return_counts=True)[1].min(initial=_FOLDS)
+        codes = as_factor(y).codes
+        counts = np.bincount(codes if data["weights"] is None else codes[data["weights"] > 0])
+        rarest = counts[counts > 0].min(initial=_FOLDS)
         model = self._fit_by_cv(X, y, max(int(rarest), 2), groups=groups, **data)
         self.intercept_, self.coef_ = self._keep(model)
         return self
@@ -309,7 +352,7 @@ class ElasticNet(_Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit an array, a sparse array or a frame."""
         X, y, weights = self._read_training(X, y, sample_weight)
-        model = self._fit_at_lam(X, y, {}, family="gaussian", weights=weights)
+        model = self._fit_at_lam(X, read_column(y, "y"), {}, family="gaussian", weights=weights)
         (self.intercept_,), (self.coef_,) = self._keep(model)
         return self
 
@@ -350,9 +393,17 @@ class ElasticNetCV(_Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit an array, a sparse array or a frame. A group's rows are held out together."""
         X, y, weights = self._read_training(X, y, sample_weight)
-        model = self._fit_by_cv(X, y, _FOLDS, family="gaussian", weights=weights, groups=groups)
+        data = {"family": "gaussian", "weights": weights, "groups": groups}
+        model = self._fit_by_cv(X, read_column(y, "y"), _FOLDS, **data)
         (self.intercept_,), (self.coef_,) = self._keep(model)
         return self
+
+
+def _as_classes(levels: tuple[Any, ...], labels: Any) -> NDArray[Any]:
+    """Give the classes the labels' own dtype; a frame's text becomes objects."""
+    if isinstance(labels, np.ndarray):
+        return np.array(levels, labels.dtype)
+    return np.array(levels, object if isinstance(levels[0], str) else None)
 
 
 def _store(self: _Estimator, **params: Any) -> None:

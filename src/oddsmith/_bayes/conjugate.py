@@ -15,8 +15,9 @@ from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
 from oddsmith._families import find_family
 from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats
-from oddsmith._model import Model, linear_predictors
+from oddsmith._model import Model
 from oddsmith._options import check_choice
 from oddsmith._results import read_only
 

@@ -14,8 +14,9 @@ from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
 from oddsmith._families import Family
 from oddsmith._input import Recipe, take_rows
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices, Matrix
-from oddsmith._model import Described, Model, check_prediction_type, label_array, linear_predictors
+from oddsmith._model import Described, Model, check_prediction_type, label_array
 from oddsmith._options import check_choice, read_count, read_share
 from oddsmith._results import Frozen, read_only
 

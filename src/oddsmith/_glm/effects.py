@@ -20,8 +20,8 @@ from oddsmith._input.syntax import names_in
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import correlate, moments, multiply
 from oddsmith._kernels.pool import thread_count
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices, Matrix
-from oddsmith._model import linear_predictors
 
 
 class _Average(NamedTuple):

@@ -14,8 +14,8 @@ from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._input.problem import prepare_again
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.pool import thread_count
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats
-from oddsmith._model import linear_predictors
 
 if TYPE_CHECKING:
     from oddsmith._glm.fit import Fit

@@ -29,6 +29,14 @@ def array_matrix(X: Any, name: str) -> Matrix:
     return Matrix((block,) if n_columns else (), n_rows, n_columns)
 
 
+def is_plain_array(X: Any) -> bool:
+    """Say whether X is a 2-D NumPy, CSR or CSC array of a usual type of real numbers."""
+    if type(X) is np.ndarray:
+        return X.ndim == 2 and (is_kernel_ready(X) or X.dtype.kind in "biu")
+    is_compressed = library_of(X) == "scipy" and getattr(X, "format", None) in ("csr", "csc")
+    return is_compressed and len(X.shape) == 2 and X.dtype.kind in "biuf"
+
+
 def dense_block(X: Any, name: str) -> NDArray[Any]:
     if type(X) is not np.ndarray:
         if isinstance(X, np.ma.MaskedArray):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import groupby, product
 from math import prod
 from typing import Any
 
@@ -13,9 +13,12 @@ from oddsmith._errors import require_memory
 from oddsmith._input.evaluate import Evaluator
 from oddsmith._input.factors import Factor, match_levels
 from oddsmith._input.layout import Layout, Term
-from oddsmith._input.syntax import label
+from oddsmith._input.syntax import Node, label
 from oddsmith._kernels.columns import is_kernel_ready, joined
 from oddsmith._matrix import Block, Codes, Floats, Matrix
+
+_MANY_BLOCKS = 32
+_SHORT = 5_000
 
 
 def build_matrix(layout: Layout, evaluator: Evaluator, n_rows: int) -> Matrix:
@@ -41,42 +44,45 @@ class _Builder:
         }
 
     def matrix(self) -> Matrix:
-        spans = [(term, len(span), self.view(term)) for term, span in self.layout.spans()]
-        n_columns = sum(size for _, size, _ in spans)
-        n_computed = sum(
-            size for term, size, view in spans if view is None and not self.has_factor(term)
-        )
-        n_coded = sum(self.has_factor(term) for term in self.layout.terms)
+        # For each term: a column that is ready, a variable to convert, or what is left to build.
+        items: list[Any] = []
+        n_columns = n_computed = n_bytes = 0
+        features, columns = self.layout.features, self.evaluator.columns
+        for term in self.layout.terms:
+            node, levels = features[term.parts[0].feature]
+            if levels is None and node.kind == "name" and len(term.parts) == 1:
+                column = columns[node.value]
+                is_ready = not isinstance(column, Factor) and is_kernel_ready(column)
+                items.append(column if is_ready else node)
+                n_columns, n_bytes = n_columns + 1, n_bytes + 8 * (not is_ready)
+                continue
+            size, is_coded = prod(self.layout.widths(term)), self.has_factor(term)
+            items.append((term, size, is_coded))
+            n_columns, n_computed = n_columns + size, n_computed + size * (not is_coded)
+            n_bytes += 12 if is_coded else 8 * size
         require_memory(
-            self.n_rows * (8 * n_computed + 12 * n_coded),
+            self.n_rows * n_bytes,
             f"a formula that expands to {self.n_rows:,} rows by {n_columns:,} columns",
         )
         # Computed columns share one array, so that neighbours join into one block.
         computed = np.empty((self.n_rows, n_computed), order="F")
         blocks: list[Block] = []
-        for term, size, view in spans:
-            if view is not None:
-                blocks.append(view)
-            elif self.has_factor(term):
+        for item in items:
+            if type(item) is not tuple:
+                blocks.append(self.evaluator.values(item) if type(item) is Node else item)
+                continue
+            term, size, is_coded = item
+            if is_coded:
                 blocks += self.coded(term, size)
             else:
                 block, computed = computed[:, :size], computed[:, size:]
                 for column in range(size):
                     self.product(term, column, block[:, column])
                 blocks.append(block)
-        return Matrix(joined(blocks), self.n_rows, n_columns)
+        return Matrix(_fewer(joined(blocks), self.n_rows), self.n_rows, n_columns)
 
     def has_factor(self, term: Term) -> bool:
-        return any(part.feature in self.codes for part in term.parts)
-
-    def view(self, term: Term) -> NDArray[Any] | None:
-        """Return the caller's own column, if the term is no more than that."""
-        node, levels = self.layout.features[term.parts[0].feature]
-        if len(term.parts) == 1 and levels is None and node.kind == "name":
-            column = self.evaluator.columns[node.value]
-            if not isinstance(column, Factor) and is_kernel_ready(column):
-                return column
-        return None
+        return not self.codes.keys().isdisjoint([part.feature for part in term.parts])
 
     def product(self, term: Term, index: int, out: Floats | None = None) -> Floats | None:
         """Multiply one column of each numeric part; `index` counts through the combinations."""
@@ -99,6 +105,9 @@ class _Builder:
         return out
 
     def coded(self, term: Term, size: int) -> list[Block]:
+        if len(term.parts) == 1:
+            feature, skip = term.parts[0]
+            return [Codes(self.codes[feature] - 1 if skip else self.codes[feature], size)]
         widths = self.layout.widths(term)
         factors, shifts, n_cells = [], [0], 1
         for i, part in enumerate(term.parts):
@@ -121,6 +130,17 @@ class _Builder:
         places = np.tile(rows, len(shifts)), np.add.outer(shifts, cells[rows]).ravel()
         entries = np.array(values)[:, rows].ravel()
         return [csc_array((entries, places), shape=(self.n_rows, size))]
+
+
+def _fewer(blocks: tuple[Block, ...], n_rows: int) -> tuple[Block, ...]:
+    """Copy many short dense blocks into one, since any later step has a cost for each block."""
+    if len(blocks) <= _MANY_BLOCKS or n_rows > _SHORT:
+        return blocks
+    merged: list[Any] = []
+    for kind, group in groupby(blocks, type):
+        run: list[Any] = list(group)
+        merged += [np.concatenate([block.T for block in run]).T] if kind is np.ndarray else run
+    return tuple(merged)
 
 
 def _cells(factors: list[tuple[NDArray[np.int32], int]]) -> NDArray[np.int32]:

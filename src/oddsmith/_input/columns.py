@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -20,6 +20,7 @@ from oddsmith._input.factors import (
     is_missing,
     sorted_factor,
 )
+from oddsmith._kernels.columns import are_complete
 from oddsmith._kernels.labels import number_arrow_strings
 
 # An array is 1-D and holds booleans, integers or floats, with NaN for a missing value.
@@ -41,9 +42,29 @@ def _library_of_class(own: type) -> str:
     return ""
 
 
+@lru_cache(maxsize=256)
+def _series_reader(own: type) -> Callable[[Any, str], Column] | None:
+    """Return the reader for a frame library's class of vectors."""
+    library = _library_of_class(own)
+    if library == "pyarrow":
+        return _from_arrow if hasattr(own, "null_count") else None
+    if hasattr(own, "columns") or not hasattr(own, "dtype"):
+        return None
+    return {"pandas": _from_pandas, "polars": _from_polars}.get(library)
+
+
+def is_series(values: Any) -> bool:
+    own: type = type(values)
+    return _series_reader(own) is not None
+
+
 def read_column(values: Any, name: str) -> Column:
     """Read a vector, or a table with one column. Numbers are not copied."""
     if type(values) is not np.ndarray:
+        own: type = type(values)
+        reader = _series_reader(own)
+        if reader is not None:
+            return reader(values, name)
         if isinstance(values, Factor):
             return values
         if isinstance(values, list | tuple) and values and isinstance(values[0], str):
@@ -56,12 +77,6 @@ def read_column(values: Any, name: str) -> Column:
         if library and len(getattr(values, "shape", ())) == 2:
             _check_one_column(values.shape, name)
             return read_column(_only_column(values, library), name)
-        if library == "pandas":
-            return _from_pandas(values, name)
-        if library == "polars" and hasattr(values, "dtype"):
-            return _from_polars(values, name)
-        if library == "pyarrow" and hasattr(values, "null_count"):
-            return _from_arrow(values, name)
         if isinstance(values, np.ma.MaskedArray):
             return _with_missing(read_column(values.data, name), np.ma.getmaskarray(values).ravel())
         values = as_array(values, name)
@@ -119,7 +134,7 @@ def missing_rows(column: Column) -> NDArray[np.bool_] | None:
 
 
 def refuse_missing(column: Column, name: str, advice: str = "") -> None:
-    marks = missing_rows(column)
+    marks = None if are_complete([column]) else missing_rows(column)
     if marks is not None:
         raise ValueError(
             f"{name} has a missing value (NaN or null) in row {marks.argmax()}{advice}"
@@ -178,11 +193,12 @@ def _from_number_objects(items: Collection[Any], name: str) -> Column:
 
 
 def _from_pandas(series: Any, name: str) -> Column:
-    import pandas as pd
-
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return read_column(series.to_numpy(), name)
+
+    import pandas as pd
+
     array = getattr(series, "array", series)
     if isinstance(dtype, pd.CategoricalDtype):
         return declared_factor(array.codes, dtype.categories.tolist())
@@ -203,7 +219,7 @@ def _from_polars(series: Any, name: str) -> Column:
     import polars as pl
 
     dtype = series.dtype
-    if dtype.is_float():
+    if dtype.is_float() or (isinstance(dtype, pl.Int64) and not series.null_count()):
         return series.to_numpy()  # type: ignore[no-any-return]
     if isinstance(dtype, pl.String | pl.Categorical):
         text = series if isinstance(dtype, pl.String) else series.cast(pl.String)
@@ -228,13 +244,15 @@ def _from_arrow(array: Any, name: str) -> Column:
     import pyarrow as pa
 
     kind, types = array.type, pa.types
+    if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
+        return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
     if str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
         chunked = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
         return sorted_factor(*number_arrow_strings(chunked), name)
     if types.is_decimal(kind) or types.is_null(kind):
         return _from_arrow(array.cast(pa.float64()), name)
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        if not array.null_count or types.is_floating(kind):
+    if types.is_integer(kind) or types.is_boolean(kind):
+        if not array.null_count:
             return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
         filled = array.fill_null(False if types.is_boolean(kind) else 0)
         return _with_missing(np.asarray(filled), np.asarray(array.is_null()))

@@ -66,7 +66,7 @@ class Evaluator:
         self.variables = levels_of(columns)
         self.constants = dict(constants)
         self.rows = rows
-        self._values: dict[str, Any] = {}
+        self._values: dict[Node | str, Any] = {}
 
     def factor(self, node: Node) -> Factor:
         name = lone_column(node)
@@ -84,11 +84,10 @@ class Evaluator:
             return node.value
         if node.kind in ("number", "truth"):
             return np.float64(node.value)
-        text = spell(node)
-        if text not in self._values:
-            with np.errstate(all="ignore"):
-                self._values[text] = self._read(node) if node.kind == "name" else self._apply(node)
-        return self._values[text]
+        key = node if node.kind == "name" else spell(node)
+        if key not in self._values:
+            self._values[key] = self._read(node) if node.kind == "name" else self._apply(node)
+        return self._values[key]
 
     def _read(self, node: Node) -> Any:
         column = self.columns[node.value]
@@ -98,12 +97,14 @@ class Evaluator:
 
     def _apply(self, node: Node) -> Any:
         inputs = [self.values(operand) for operand in operands(node)]
-        if n_constants(node) and spell(node) not in self.constants:
-            self.constants[spell(node)] = learn_constants(node, np.atleast_1d(inputs[0]))
-        result = operation(node, self.constants).on_columns(*inputs)
+        with np.errstate(all="ignore"):
+            if n_constants(node) and spell(node) not in self.constants:
+                self.constants[spell(node)] = learn_constants(node, np.atleast_1d(inputs[0]))
+            result = operation(node, self.constants).on_columns(*inputs)
         if result is not inputs[0]:
             for values in result if isinstance(result, list) else [result]:
-                self.check(np.atleast_1d(values), label(node))
+                if first_non_finite(values := np.atleast_1d(values)) is not None:
+                    self.check(values, label(node))
         return result
 
     def check(self, values: Floats, text: str) -> None:

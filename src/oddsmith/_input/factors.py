@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._kernels.labels import number_fixed_strings, number_objects
-
-_CHUNK = 2**15
+from oddsmith._kernels.columns import split_two_values
+from oddsmith._kernels.labels import number_fixed_strings, number_objects, renumber, used_levels
 
 
 class Factor(NamedTuple):
@@ -51,16 +51,8 @@ def values_of(factor: Factor) -> NDArray[np.object_]:
 
 def recode(codes: NDArray[Any], new_codes: Sequence[int] | NDArray[Any]) -> NDArray[np.int32]:
     """Replace each code c by `new_codes[c]`, and keep -1."""
-    table = np.empty(len(new_codes) + 1, np.int32)
-    table[:-1] = new_codes
-    table[-1] = -1
-    if len(codes) <= _CHUNK:
-        return table.take(codes)
-    # `take` first widens the codes to intp; in pieces, that copy stays in the cache.
-    result = np.empty(len(codes), np.int32)
-    for start in range(0, len(codes), _CHUNK):
-        result[start : start + _CHUNK] = table.take(codes[start : start + _CHUNK])
-    return result
+    codes = np.ascontiguousarray(codes, np.int32)
+    return renumber(codes, np.array(new_codes, np.int32), np.empty(len(codes), np.int32))
 
 
 def declared_factor(codes: NDArray[Any], levels: Sequence[Any]) -> Factor:
@@ -68,7 +60,10 @@ def declared_factor(codes: NDArray[Any], levels: Sequence[Any]) -> Factor:
 
 
 def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Factor:
-    """Make a factor from codes into `values`, which come in any order and may be missing."""
+    """Make a factor from codes into `values`, which come in any order and may be missing.
+
+    It takes over `codes` if they are int32 and can be written to.
+    """
     if not {str}.issuperset(map(type, values)):
         values = [None if is_missing(value) else plain(value) for value in values]
     try:
@@ -82,7 +77,9 @@ def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Fact
             f"{first} and {values[codes[other]]!r} in row {other}; give them one type"
         ) from None
     rank = {level: code for code, level in enumerate(levels)}
-    return Factor(recode(codes, [rank.get(value, -1) for value in values]), tuple(levels))
+    ranks = np.array([rank.get(value, -1) for value in values], np.int32)
+    own = codes if codes.dtype == np.int32 and codes.flags.writeable else codes.astype(np.int32)
+    return Factor(renumber(own, ranks, own), tuple(levels))
 
 
 def factor_of_objects(values: Collection[Any], name: str) -> Factor:
@@ -105,6 +102,8 @@ def as_factor(column: NDArray[Any] | Factor) -> Factor:
         return column
     if column.dtype.kind == "b":
         return Factor(column.astype(np.int32), (False, True))
+    if split := split_two_values(column):
+        return Factor(split[0].astype(np.int32), split[1])
     if len(column):
         low, high = float(column.min()), float(column.max())
         if low > -(2**31) and high < 2**31 and high - low < min(2 * len(column), 2**16):
@@ -127,15 +126,10 @@ def _plain_levels(numbers: NDArray[Any]) -> tuple[Any, ...]:
 def without_unused(factor: Factor) -> Factor:
     """Drop the levels that no row has."""
     codes, levels = factor
-    seen = np.zeros(len(levels) + 1, np.bool_)
-    # Most factors show every level within their first rows.
-    head = 1024 + 16 * len(levels)
-    for part in codes[:head], codes[head:]:
-        seen[part] = True
-        if seen[:-1].all():
-            return factor
-    used = np.flatnonzero(seen[:-1]).tolist()
-    return Factor(recode(codes, np.cumsum(seen[:-1]) - 1), tuple(levels[code] for code in used))
+    seen = used_levels(np.ascontiguousarray(codes), len(levels))
+    if seen is None:
+        return factor
+    return Factor(recode(codes, np.cumsum(seen) - 1), tuple(compress(levels, seen)))
 
 
 def match_levels(factor: Factor, levels: tuple[Any, ...], name: str) -> Factor:

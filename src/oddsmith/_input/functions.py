@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -76,7 +76,8 @@ def is_call(node: Node, *functions: str) -> bool:
     return node.kind == "call" and node.value in functions
 
 
-def options(call: Node) -> dict[str, Any]:
+@lru_cache(maxsize=1024)
+def options(call: Node) -> Mapping[str, Any]:
     """Check a call's arguments, and return those after the first."""
     if call.value not in _OPTIONS:
         raise ValueError(

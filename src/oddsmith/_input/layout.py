@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -55,7 +56,7 @@ class Layout(NamedTuple):
     def widths(self, term: Term) -> list[int]:
         """Count the columns of each part."""
         return [
-            width(node) if levels is None else len(levels) - skip
+            len(levels) - skip if levels is not None else width(node) if node.args else 1
             for feature, skip in term.parts
             for node, levels in [self.features[feature]]
         ]
@@ -109,34 +110,45 @@ def learn_layout(plan: Plan, evaluator: Evaluator, every_level: bool) -> Layout:
     for offset in plan.offsets:
         check_expression(offset, evaluator.variables)
         evaluator.values(offset)
-    features = tuple(_learn_feature(node, evaluator) for node in plan.features)
-    labels = [label(node) for node in plan.features]
-    is_factor = [feature.levels is not None and not every_level for feature in features]
-    terms = tuple(
-        Term(":".join(labels[part.feature] for part in parts), parts)
-        for parts in _contrasts(plan.terms, is_factor, plan.intercept)
-    )
-    for part in {part for term in terms for part in term.parts if part.skip}:
-        levels = features[part.feature].levels or ()
-        if len(levels) < 2:
+    known = evaluator.variables
+    features = tuple([
+        Feature(node, known[node.value]) if node.kind == "name" else _learn_feature(node, evaluator)
+        for node in plan.features
+    ])  # fmt: skip
+    is_factor = tuple([levels is not None and not every_level for _, levels in features])
+    terms, contrasted, used = _arrange(plan, is_factor)
+    for node, levels in map(features.__getitem__, contrasted):
+        if len(levels or ()) < 2:
             raise ValueError(
-                f"{labels[part.feature]} has only one level, {listed(levels)}, so there is "
+                f"{label(node)} has only one level, {listed(levels or ())}, so there is "
                 "nothing to compare it with; leave it out"
             )
-    if len({term.label for term in terms}) < len(terms):
-        repeated = Counter(term.label for term in terms).most_common(1)[0][0]
-        raise ValueError(f"two terms are both called {repeated!r}; rename that column")
-    used = names_in(*plan.features, *plan.offsets)
-    variables = {name: evaluator.variables[name] for name in used}
+    variables = {name: known[name] for name in used}
     layout = Layout(variables, features, terms, plan.offsets, dict(evaluator.constants))
     layout.check_size()
     return layout
 
 
+@lru_cache(maxsize=32)
+def _arrange(
+    plan: Plan, is_factor: tuple[bool, ...]
+) -> tuple[tuple[Term, ...], tuple[int, ...], tuple[str, ...]]:
+    """Return the terms, the features that lose their reference level in one, and the variables."""
+    labels = [label(node) for node in plan.features]
+    terms = tuple(
+        Term(":".join([labels[part.feature] for part in parts]), parts)
+        for parts in _contrasts(plan.terms, is_factor, plan.intercept)
+    )
+    if len({term.label for term in terms}) < len(terms):
+        repeated = Counter(term.label for term in terms).most_common(1)[0][0]
+        raise ValueError(f"two terms are both called {repeated!r}; rename that column")
+    contrasted = {part.feature for term in terms for part in term.parts if part.skip}
+    return terms, tuple(sorted(contrasted)), tuple(names_in(*plan.features, *plan.offsets))
+
+
 def _learn_feature(node: Node, evaluator: Evaluator) -> Feature:
     if not check_expression(node, evaluator.variables):
-        if node.kind != "name":
-            evaluator.values(node)
+        evaluator.values(node)
         return Feature(node, None)
     return Feature(node, with_reference(node, evaluator.factor(node)).levels)
 
@@ -155,7 +167,7 @@ def with_reference(node: Node, factor: Factor) -> Factor:
 
 
 def _contrasts(
-    terms: Sequence[tuple[int, ...]], is_factor: list[bool], intercept: bool
+    terms: Sequence[tuple[int, ...]], is_factor: Sequence[bool], intercept: bool
 ) -> Iterator[tuple[Part, ...]]:
     """Apply R's rule: a factor loses its reference level if an earlier term holds the rest.
 

@@ -15,7 +15,7 @@ from oddsmith._input.columns import Column, length, missing_rows, read_column, r
 from oddsmith._input.evaluate import Evaluator, column_title, lone_column
 from oddsmith._input.factors import Factor, as_factor, factor_of_objects, values_of, without_unused
 from oddsmith._input.functions import FACTOR_MAKERS, Constants, is_call
-from oddsmith._input.layout import Layout, layout_of_columns, learn_layout
+from oddsmith._input.layout import Layout, learn_layout
 from oddsmith._input.recipe import Recipe, read_offset
 from oddsmith._input.response import (
     FAMILIES,
@@ -36,10 +36,9 @@ from oddsmith._input.vectors import (
     check_finite,
     check_length,
     check_weights,
-    first_non_finite,
     float_vector,
 )
-from oddsmith._kernels.columns import all_at_least, is_kernel_ready, split_two_values
+from oddsmith._kernels.columns import all_at_least, are_complete, is_kernel_ready, split_two_values
 from oddsmith._matrix import Floats, Indices, Matrix
 
 _LOWEST = {"gaussian": -np.inf, "poisson": 0.0}
@@ -106,10 +105,12 @@ def prepare(
     layout: Layout | int
     if table is not None:
         plan = plan_terms(table, formula, extras, family)
-        intercept = intercept and plan.intercept
-        matrix, layout, evaluator = _read_table(
-            table, plan._replace(intercept=intercept), second, extras, rows, every_level, constants
-        )
+        if plan.intercept and not intercept:
+            plan = plan._replace(intercept=False)
+        intercept = plan.intercept
+        evaluator = _read_variables(table, plan, second, extras, rows, constants)
+        layout = learn_layout(plan, evaluator, every_level)
+        matrix = build_matrix(layout, evaluator, rows.count)
         node = plan.response
     elif formula is None:
         matrix = read_array(first, second, extras, rows)
@@ -263,8 +264,9 @@ class Rows:
             self.observed = [take(column, kept) for column in observed]
             self.offset = None if self.offset is None else self.offset[kept]
 
-        for name, column in columns.items():
-            self._check(column, column_title(name))
+        if not are_complete(list(columns.values())):
+            for name, column in columns.items():
+                self._check(column, column_title(name))
         for key, column in others.items():
             self._check(column, key)
         for column in () if self.offset is None else self.offset.reshape(self.count, -1).T:
@@ -284,7 +286,7 @@ class Rows:
     def _find_kept(self, columns: list[Column], incomplete: NDArray[np.bool_] | None) -> None:
         if incomplete is None:
             incomplete = np.zeros(self.count, np.bool_)
-        for marks in map(missing_rows, columns):
+        for marks in (missing_rows(c) for c in columns if not are_complete([c])):
             if marks is not None:
                 incomplete |= marks
         if incomplete.all():
@@ -294,9 +296,7 @@ class Rows:
             self.count = len(self.kept)
 
     def _check(self, column: Column, title: str) -> None:
-        if not isinstance(column, Factor) and (
-            column.dtype.kind != "f" or first_non_finite(column) is None
-        ):
+        if are_complete([column]):
             return
         refuse_missing(column, title, "; missing='drop' leaves such rows out")
         if not isinstance(column, Factor):
@@ -317,7 +317,7 @@ def plan_terms(table: Table, formula: str | None, extras: dict[str, Any], family
     named = {key: value for key, value in extras.items() if isinstance(value, str)}
     table.require(named.values())
     taken = set(named.values())
-    free = tuple(name for name in table.names if name not in taken)
+    free = tuple(name for name in table.names if name not in taken) if taken else table.names
     plan = plan_of_columns(free) if formula is None else plan_of_formula(formula, free)
     table.require(plan.mentioned)
     if "offset" in named:
@@ -331,27 +331,6 @@ def plan_terms(table: Table, formula: str | None, extras: dict[str, Any], family
     return plan
 
 
-def _read_table(
-    table: Table,
-    plan: Plan,
-    y: Any,
-    extras: dict[str, Any],
-    rows: Rows,
-    every_level: bool,
-    constants: Constants | None,
-) -> tuple[Matrix, Layout, Evaluator]:
-    names = [node.value for node in plan.features if node.kind == "name"]
-    is_plain = plan.terms == tuple((j,) for j in range(len(names))) and not plan.offsets
-    block = table.numeric_block(names) if is_plain and len(names) == len(plan.features) else None
-    if block is None:
-        evaluator = _read_variables(table, plan, y, extras, rows, constants)
-        layout = learn_layout(plan, evaluator, every_level)
-        return build_matrix(layout, evaluator, rows.count), layout, evaluator
-    evaluator = _read_variables(table, plan._replace(features=()), y, extras, rows, constants)
-    layout = layout_of_columns(names)._replace(constants=evaluator.constants)
-    return rows.keep(array_matrix(block, "X")), layout, evaluator
-
-
 def _read_variables(
     table: Table,
     plan: Plan,
@@ -360,9 +339,8 @@ def _read_variables(
     rows: Rows,
     constants: Constants | None,
 ) -> Evaluator:
-    predictors = names_in(*plan.features, *plan.offsets)
     if plan.response is None:
-        columns, n_rows = table.read(predictors, y=y, **extras)
+        columns, n_rows = table.read(names_in(*plan.features, *plan.offsets), y=y, **extras)
         observed = read_observed(y, rows.family)
     else:
         columns, n_rows = table.read(
@@ -370,7 +348,9 @@ def _read_variables(
         )
         observed = []
     columns = rows.complete(n_rows, columns, observed, extras)
-    declared = {lone_column(node) for node in plan.features if is_call(node, *FACTOR_MAKERS)}
+    declared = {
+        lone_column(node) for node in plan.features if node.args and is_call(node, *FACTOR_MAKERS)
+    }
     for name, column in columns.items():
         if isinstance(column, Factor):
             # As in R, truth values always have both levels.

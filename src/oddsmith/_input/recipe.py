@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from types import MappingProxyType
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith._input.arrays import array_matrix, dense_block
+from oddsmith._input.arrays import array_matrix, dense_block, is_plain_array
 from oddsmith._input.blocks import refuse_non_finite, to_dense
 from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.columns import Column, read_column, refuse_missing
@@ -29,11 +29,11 @@ from oddsmith._input.response import (
 from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.vectors import (
-    check_aligned,
     check_finite,
     check_length,
     float_vector,
 )
+from oddsmith._kernels.columns import is_kernel_ready, joined
 from oddsmith._matrix import Floats, Matrix
 
 INTERCEPT = "(Intercept)"
@@ -120,23 +120,28 @@ class Recipe:
             return f"column {column} of X ('x{column}')"
         return column_title(self.names[self.intercept + column])
 
-    def matrix(self, data: Any, offset: Any = None) -> tuple[Matrix, Floats | None]:
+    def matrix(
+        self, data: Any, offset: Any = None, *, once: bool = False
+    ) -> tuple[Matrix, Floats | None]:
         """Build the matrix and the total offset for new rows.
 
-        A dense array is not scanned: call `refuse_non_finite` if a result is not finite.
+        A dense array is not scanned: call `refuse_non_finite` if a result is not finite. With
+        `once`, the matrix is only for `linear_predictors`, which checks and converts as it reads:
+        a frame's plain columns are not scanned either, and a sparse or integer X stays as it is.
         """
         if self.needs_offset and offset is None:
             raise ValueError("the model was fitted with an array of offsets: pass offset= too")
-        table = self._table(data)
+        table, evaluator = self._table(data), None
         if table is None:
-            matrix, evaluator = self._matrix_of_array(data), None
-        elif self._is_plain and (block := table.numeric_block(tuple(self.variables))) is not None:
-            check_aligned(data=data, offset=offset)
-            matrix, evaluator = array_matrix(block, "X"), None
+            matrix = self._matrix_of_array(data, once)
         else:
-            columns, n_rows = self._read(table, offset)
-            evaluator = Evaluator(columns, self.layout.constants)
-            matrix = build_matrix(self.layout, evaluator, n_rows)
+            columns, n_rows = self._read(table, offset, self._only_alone if once else ())
+            if once and self._is_plain:
+                blocks: list[Any] = list(columns.values())
+                matrix = Matrix(joined(blocks), n_rows, len(blocks))
+            else:
+                evaluator = Evaluator(columns, self.layout.constants)
+                matrix = build_matrix(self.layout, evaluator, n_rows)
         if offset is not None:
             if not self.needs_offset and evaluator is not None and self.layout.offsets:
                 raise ValueError("the model takes its offset from the data: leave out offset=")
@@ -223,13 +228,23 @@ class Recipe:
         source = self.source
         return isinstance(source, int) or source == layout_of_columns(tuple(source.variables))
 
+    @cached_property
+    def _only_alone(self) -> frozenset[str]:
+        """The variables that are used as terms of their own, and in no other way."""
+        if self._is_plain:
+            return frozenset(self.variables)
+        features, terms = self.layout.features, self.layout.terms
+        mixed = [features[p.feature].node for t in terms if len(t.parts) > 1 for p in t.parts]
+        calls = [node for node, _ in features if node.args]
+        return frozenset(self.variables).difference(names_in(*mixed, *calls, *self.layout.offsets))
+
     def _table(self, data: Any) -> Table | None:
         """Return None for data whose columns go by position."""
         table = as_predictor_table(data)
         if table is None or not isinstance(self.source, int):
             return table
         # A dict's order is too easily changed to stand for the order of the columns.
-        if isinstance(data, Mapping) or self.variables.keys() <= set(table.names):
+        if isinstance(table.source, Mapping) or self.variables.keys() <= set(table.names):
             return table
         if len(table.names) != self.source:
             raise ValueError(
@@ -241,25 +256,30 @@ class Recipe:
     def _by_position(self, columns: Iterable[Column], n_rows: int) -> Table:
         return Table(dict(zip(self.variables, columns, strict=True)), self.variables, n_rows)
 
-    def _read(self, table: Table, offset: Any) -> tuple[dict[str, Column], int]:
+    def _read(
+        self, table: Table, offset: Any, unscanned: Container[str] = ()
+    ) -> tuple[dict[str, Column], int]:
         columns, n_rows = table.read(self.variables, offset=offset)
         for name, levels in self.variables.items():
-            column, title = columns[name], column_title(name)
+            column = columns[name]
             if levels is not None:
-                refuse_missing(column, title)
+                refuse_missing(column, title := column_title(name))
                 columns[name] = match_levels(as_factor(column), levels, title)
                 continue
-            if isinstance(column, Factor) or column.dtype.kind != "f":
-                columns[name] = column = float_vector(column, title)
-            check_finite(column, title)
+            if isinstance(column, Factor) or not is_kernel_ready(column):
+                columns[name] = column = float_vector(column, column_title(name))
+            if name not in unscanned:
+                check_finite(column, column_title(name))
         return columns, n_rows
 
-    def _matrix_of_array(self, X: Any) -> Matrix:
+    def _matrix_of_array(self, X: Any, once: bool = False) -> Matrix:
         if self.formula is not None or not self._is_plain:
             raise TypeError(
                 "data must be a data frame or a dict with the columns "
                 f"{listed(tuple(self.variables))}, not {type(X).__name__}"
             )
+        if once and is_plain_array(X) and X.shape[1] == self.n_columns > 0:
+            return Matrix((X,), X.shape[0], self.n_columns)
         matrix = array_matrix(X, "X")
         if matrix.n_columns != self.n_columns:
             raise ValueError(

@@ -54,6 +54,8 @@ def read_observed(y: Any, family: str | None) -> Observed:
 
 
 def _n_columns(y: Any) -> int:
+    if isinstance(y, Factor):
+        return 1
     shape = getattr(y, "shape", None)
     if shape is not None:
         return shape[1] if len(shape) == 2 else 1

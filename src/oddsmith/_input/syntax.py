@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple, NoReturn
 
@@ -29,6 +30,7 @@ _INFIX |= dict.fromkeys(_COMPARISONS, 5)
 _PREFIX = {"!": 4, "+": 10, "-": 10}
 _TRUTHS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 _NAME = r"(?:[^\W\d]|\.(?![0-9]))[\w.]*"
+_PLAIN_NAME = re.compile(_NAME).fullmatch
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)L?
     |(?P<word>{_NAME})
@@ -61,8 +63,13 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def names_in(*nodes: Node) -> list[str]:
-    parts = [part for node in nodes for part in (walk(node) if node.args else [node])]
-    return list({part.value: None for part in parts if part.kind == "name"})
+    names: dict[str, None] = {}
+    for node in nodes:
+        if node.kind == "name":
+            names[node.value] = None
+        else:
+            names.update({part.value: None for part in walk(node) if part.kind == "name"})
+    return list(names)
 
 
 def label(node: Node) -> str:
@@ -70,15 +77,24 @@ def label(node: Node) -> str:
     return str(node.value) if node.kind == "name" else spell(node)
 
 
-def spell(node: Node, depth: int = 0) -> str:
+def spell(node: Node) -> str:
     """Print an expression as R would; `parse` reads it back."""
+    return _spell_call(node) if node.kind == "call" else _spell(node, 0)
+
+
+@lru_cache(maxsize=1024)
+def _spell_call(call: Node) -> str:
+    return _spell(call, 0)
+
+
+def _spell(node: Node, depth: int) -> str:
     if depth > MAX_DEPTH:
         raise ValueError(f"formula has an expression nested more than {MAX_DEPTH} deep")
     kind, value = node.kind, node.value
-    args = [spell(arg, depth + 1) for arg in node.args]
+    args = [_spell(arg, depth + 1) for arg in node.args]
     match kind:
         case "name":
-            is_plain = re.fullmatch(_NAME, value) and value not in _TRUTHS and value != "."
+            is_plain = _PLAIN_NAME(value) and value not in _TRUTHS and value != "."
             return str(value) if is_plain else _quoted(value, "`")
         case "number":
             return spell_number(value)
@@ -170,7 +186,10 @@ class _Parser:
         if kind != "word":
             return Node("name" if kind == "quoted" else "text", (), _unquoted(token))
         if self.accept("("):
-            return Node("call", self.arguments(depth), token)
+            call = Node("call", self.arguments(depth), token)
+            # Calls are hashed, which recurses without a limit. Printing one checks its depth.
+            _spell(call, 0)
+            return call
         if token in _TRUTHS:
             return Node("truth", (), _TRUTHS[token])
         return Node(".") if token == "." else name_node(token)

@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from difflib import get_close_matches
-from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._input.arrays import dense_block
-from oddsmith._input.columns import Column, library_of, read_column
+from oddsmith._input.columns import Column, is_series, library_of, read_column
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.vectors import check_aligned
 
+# pandas takes as long to hand over one column as to copy this many values.
 _SHORT = 5_000
-_PLAIN_NUMBERS = frozenset(["float64", "float32", "int64", "int32", "int16", "int8", "uint8"])
+# Selecting any number of columns at once takes as long as handing over this many.
+_MANY = 12
+_NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "?bhilqBHILQfd")
 
 
 class Table:
     """Named columns of one length. A single value in a dict stands for a whole column."""
 
     def __init__(self, source: Any, keys: Iterable[Any], n_rows: int | None) -> None:
-        self.source = source
-        keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)
-        self.names = tuple(map(str, keys))
-        self._keys = dict(zip(self.names, keys, strict=True))
-        self._repeated = (
-            {name for name, count in Counter(self.names).items() if count > 1}
-            if len(self._keys) < len(keys)
-            else set()
-        )
-        self._library = library_of(source)
-        self._n_rows = n_rows
+        self.source, self.n_rows, self._keys = source, n_rows, list(keys)
+        self.names = tuple(map(str, self._keys))
+        self._positions = dict(zip(self.names, count()))
+        self._repeated: Container[str] = ()
+        if len(self._positions) < len(self.names):
+            self._repeated = {name for name, times in Counter(self.names).items() if times > 1}
+
+    @property
+    def has_plain_names(self) -> bool:
+        """Whether this is a library's frame whose columns' names are distinct strings."""
+        is_frame = self.n_rows is not None and not isinstance(self.source, np.ndarray)
+        return is_frame and not self._repeated and self._keys == list(self.names)
 
     def require(self, names: Iterable[str]) -> None:
-        absent = [name for name in names if name not in self._keys]
+        absent = [name for name in names if name not in self._positions]
         if absent:
             close = get_close_matches(absent[0], self.names[:10_000], 1)
             hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(self.names)}"
@@ -46,65 +49,26 @@ class Table:
 
     def raw(self, name: str) -> Any:
         """Return a column as its library holds it."""
-        if name not in self._keys:
+        if name not in self._positions:
             self.require([name])
         if name in self._repeated:
             raise ValueError(f"data has more than one column named {name!r}")
-        values = self.source[self._keys[name]]
-        if self._library == "pyarrow" and getattr(values.type, "ordered", None) is False:
-            return self._with_pandas_order(name, values)
-        return values
+        return self.source[self._keys[self._positions[name]]]
 
     def read(self, names: Iterable[str], **others: Any) -> tuple[dict[str, Column], int]:
         """Return some columns and the number of rows; `others` must line up with them."""
         names = list(names)
         self.require(names)
-        raw = {column_title(name): self._values(name) for name in names}
-        if self._n_rows is not None:
+        if self.n_rows is not None:
             check_aligned(data=self.source, **others)
-            n_rows = self._n_rows
-        else:
-            check_aligned(**raw, **others)
-            n_rows = self._spread(raw)
-        columns = map(read_column, raw.values(), raw)
-        return dict(zip(names, columns, strict=True)), n_rows
+            return dict(zip(names, self._columns(names), strict=True)), self.n_rows
+        raw = {column_title(name): self.raw(name) for name in names}
+        check_aligned(**raw, **others)
+        n_rows = self._spread(raw)
+        return dict(zip(names, map(read_column, raw.values(), raw), strict=True)), n_rows
 
-    def numeric_block(self, names: Sequence[str]) -> NDArray[Any] | None:
-        """Fetch most of a short frame of finite numbers at once; return None for any other.
-
-        A library takes as long to hand over one column as to copy a few thousand values.
-        """
-        source = self.source
-        if self._library not in ("pandas", "polars") or self._repeated:
-            return None
-        if not 0 < len(source) <= _SHORT or 2 * len(names) < max(len(self.names), 1):
-            return None
-        # pandas is slow to list the types, and one look at a column often rules a frame out.
-        if not _is_plain_number(self._values(self.names[-1]).dtype):
-            return None
-        if not all(map(_is_plain_number, set(source.dtypes))):
-            return None
-        block = source.to_numpy()
-        if block.dtype.kind not in "iuf":
-            return None
-        if tuple(names) != self.names:
-            self.require(names)
-            block = block.T[[self._positions[name] for name in names]].T
-        # This also fails for NaN, and for integers that may have been rounded.
-        is_exact = float(block.min()) > -(2.0**53) and float(block.max()) < 2.0**53
-        return dense_block(block, "X") if is_exact else None
-
-    def _values(self, name: str) -> Any:
-        """`raw`, without the pandas Series that takes longer to make than to read."""
-        is_pandas = self._library == "pandas" and not self._repeated
-        # The method is private, so it is a short cut and never a requirement.
-        if is_pandas and (fetch := getattr(self.source, "_get_column_array", None)):
-            return fetch(self._positions[name])
-        return self.raw(name)
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self.names)}
+    def _columns(self, names: list[str]) -> list[Column]:
+        return [read_column(self.raw(name), column_title(name)) for name in names]
 
     def _spread(self, raw: dict[str, Any]) -> int:
         """Check the lengths of a dict's columns, and repeat its single values to match."""
@@ -123,33 +87,93 @@ class Table:
                 raise ValueError(f"{title} has {lengths[title]:,} rows, but {first} has {n_rows:,}")
         return n_rows
 
-    def _with_pandas_order(self, name: str, values: Any) -> Any:
-        """Mark an Arrow dictionary as ordered if it was a pandas categorical."""
+
+class _ArrowTable(Table):
+    def __init__(self, source: Any) -> None:
+        schema = source.schema
+        self._from_pandas = schema.pandas_metadata or {}
+        super().__init__(source, variable_names(schema), len(source))
+
+    def raw(self, name: str) -> Any:
+        """Mark a dictionary as ordered if it was a pandas categorical."""
+        values = super().raw(name)
+        if not self._from_pandas or getattr(values.type, "ordered", True):
+            return values
         import pyarrow as pa
 
-        described = (self.source.schema.pandas_metadata or {}).get("columns", ())
+        described = self._from_pandas.get("columns", ())
         if any((c["name"], c["pandas_type"]) == (name, "categorical") for c in described):
             array = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
             return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
         return values
 
 
+def variable_names(schema: Any) -> list[str]:
+    """List an Arrow schema's columns, but not those in which pandas stored an irregular index."""
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in schema.names if name not in index]
+
+
+class _PandasTable(Table):
+    """Takes numeric columns from one array where that saves making a Series of each."""
+
+    def _columns(self, names: list[str]) -> list[Column]:
+        if self._repeated or not 3 < len(names) >= len(self.names) / 20:
+            return super()._columns(names)
+        numbers = self._numbers([self._positions[name] for name in names])
+        if len(numbers) == len(names):
+            return [numbers[self._positions[name]] for name in names]
+        rest = iter(super()._columns([n for n in names if self._positions[n] not in numbers]))
+        return [numbers[j] if j in numbers else next(rest) for j in map(self._positions.get, names)]
+
+    def _numbers(self, wanted: list[int]) -> dict[Any, NDArray[Any]]:
+        """Return all of the wanted columns that have one of NumPy's usual types, or none."""
+        frame, dtypes = self.source, self.source.dtypes.tolist()
+        is_number = [type(dtype) in _NUMBER_TYPES and dtype.isnative for dtype in dtypes]
+        wanted = places = [j for j in wanted if is_number[j]]
+        is_short = len(frame) <= _SHORT
+        if all(is_number) and (2 * len(wanted) >= len(dtypes) if is_short else _is_whole(frame)):
+            places = list(range(len(dtypes)))
+        elif is_short and len(wanted) > _MANY:
+            frame = frame.take(wanted, axis=1)
+        else:
+            return {}
+        kinds = {dtypes[j] for j in places}
+        block = frame.to_numpy(None if len(kinds) == 1 else np.float64).T
+        columns = dict(zip(places, block, strict=True))
+        if len(kinds) > 1:
+            changed = [j for j in wanted if dtypes[j] != block.dtype]
+            wide = [columns[j] for j in changed if dtypes[j].itemsize == 8]
+            if wide and np.abs(wide).max(initial=0) >= 2**53:
+                return {}
+            columns |= {j: columns[j].astype(dtypes[j]) for j in changed}
+        return {j: columns[j] for j in wanted}
+
+
+def _is_whole(frame: Any) -> bool:
+    """Say whether a pandas frame is one array, which `to_numpy` then returns without a copy."""
+    top = frame.iloc[:1]
+    return np.may_share_memory(top.to_numpy(), top.to_numpy())
+
+
 def as_table(data: Any) -> Table | None:
     """Wrap a frame, a dict of columns or a structured array; return None for anything else."""
     if isinstance(data, np.ndarray):
         return Table(data, data.dtype.names, len(data)) if data.dtype.names else None
+    if isinstance(data, Table):
+        return data
     library = library_of(data)
-    if isinstance(data, Mapping) and library != "scipy":
+    if library in ("pandas", "polars") and len(shape := getattr(data, "shape", ())) == 2:
+        if library == "pandas":
+            return _PandasTable(data, data.columns.tolist(), shape[0])
+        return Table(data, data.columns, shape[0])
+    if library == "pyarrow" and hasattr(type(data), "column_names"):
+        return _ArrowTable(data)
+    if library != "scipy" and isinstance(data, Mapping):
         return Table(data, data, None)
     if library == "narwhals":
         return as_table(data.to_native())
-    if library == "pyarrow" and hasattr(data, "column_names"):
-        # pandas stores an irregular index as extra columns, which are not variables.
-        index = (data.schema.pandas_metadata or {}).get("index_columns", ())
-        return Table(data, [name for name in data.column_names if name not in index], len(data))
-    if library in ("pandas", "polars") and len(getattr(data, "shape", ())) == 2:
-        return Table(data, data.columns, len(data))
-    if library == "scipy" or isinstance(data, list | tuple | str | None) or _is_vector(data):
+    if library == "scipy" or isinstance(data, list | tuple | str | None) or is_series(data):
         return None
 
     import narwhals.stable.v2 as nw
@@ -164,21 +188,10 @@ def as_predictor_table(X: Any) -> Table | None:
     """Like `as_table`, but a library's vector is a table of one column."""
     if type(X) is np.ndarray and X.dtype.names is None:
         return None
-    if _is_vector(X):
+    if is_series(X):
         name = getattr(X, "name", None)
         return as_table({"x0" if name is None or name == "" else name: X})
     return as_table(X)
-
-
-def _is_plain_number(dtype: Any) -> bool:
-    return str(dtype).lower() in _PLAIN_NUMBERS
-
-
-def _is_vector(data: Any) -> bool:
-    library = library_of(data)
-    if library == "pyarrow":
-        return hasattr(data, "null_count")
-    return library in ("pandas", "polars") and len(getattr(data, "shape", ())) == 1
 
 
 def _size(values: Any) -> int | None:

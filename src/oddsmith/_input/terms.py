@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from math import comb
 from typing import NamedTuple, TypeAlias
@@ -27,7 +27,8 @@ class Plan(NamedTuple):
     mentioned: tuple[str, ...] = ()
 
 
-def plan_of_columns(names: Sequence[str]) -> Plan:
+@lru_cache(maxsize=8)
+def plan_of_columns(names: tuple[str, ...]) -> Plan:
     return Plan(tuple(map(name_node, names)), tuple((i,) for i in range(len(names))), True)
 
 

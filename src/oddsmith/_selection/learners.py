@@ -11,8 +11,9 @@ import numpy as np
 from oddsmith._families import Family
 from oddsmith._input import Problem
 from oddsmith._input.columns import library_of
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices, Matrix
-from oddsmith._model import Model, linear_predictors
+from oddsmith._model import Model
 
 # Linear predictors at which a probability is within rounding of 0 or 1.
 _CERTAIN = {"logit": 36.04365338911715, "probit": 8.125890664701906, "log": 36.04365338911715}

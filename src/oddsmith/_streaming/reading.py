@@ -90,7 +90,7 @@ class Reader(NamedTuple):
         return plan_terms(table, self.formula, dict(self.named), self.family)
 
     def _read_table(self, table: Table, batch: Batch, rows: Rows) -> Part:
-        if table._n_rows == 0:
+        if table.n_rows == 0:
             rows.given = 0
             raise _NoRowsLeft
         names, extras = self.names or table.names, dict(batch.extras)

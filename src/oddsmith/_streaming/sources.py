@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from oddsmith._input.columns import library_of
+from oddsmith._input.tables import variable_names
 from oddsmith._input.vectors import check_aligned, check_length
 from oddsmith._kernels.pool import thread_count
 from oddsmith._streaming.detect import kind_of
@@ -107,8 +108,7 @@ def open_source(
         return Source(partial(_yielded, data, has_formula), threads)
     if kind == "arrow":
         schema = getattr(data, "schema_arrow", None) or data.schema
-        index = (schema.pandas_metadata or {}).get("index_columns", ())
-        names = tuple(name for name in schema.names if name not in index)
+        names = tuple(variable_names(schema))
         source = Source(partial(_scanned, data, choose(names), threads > 1), threads)
         source.names = names
         return source

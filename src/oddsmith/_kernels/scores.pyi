@@ -1,3 +1,6 @@
+from typing import Any
+
 from oddsmith._matrix import Codes, Floats
 
 def add_coded(eta: Floats, block: Codes, coef: Floats, n_threads: int) -> None: ...
+def multiply_compressed(X: Any, values: Any, coef: Floats, n_threads: int) -> Floats | None: ...

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from oddsmith._input import to_dense
-from oddsmith._kernels.lookup import add_coded
+from oddsmith._kernels.scores import add_coded
 from oddsmith._matrix import Codes, Matrix
 
 
