@@ -18,8 +18,8 @@ from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_aligned, check_finite, check_length, float_vector
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import parallel_map, thread_count
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats
-from oddsmith._model import linear_predictors
 from oddsmith._options import read_count
 from oddsmith._selection.learners import links, trainer
 

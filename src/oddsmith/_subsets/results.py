@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from oddsmith._display import MAX_ROWS, Report, Reported, heading, number
 from oddsmith._families import Family
 from oddsmith._input import Recipe
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices
-from oddsmith._model import Described, Model, check_prediction_type, linear_predictors
+from oddsmith._model import Described, Model, check_prediction_type
 from oddsmith._options import check_choice, read_count
 from oddsmith._plot.canvas import axes_or_new
 from oddsmith._resampling import find_metric, one_se_choice
