@@ -55,15 +55,15 @@ def _refuse_overflow(eta: Floats) -> None:
 
 def _products(matrix: Matrix, intercept: bool, coef: Floats, threads: int) -> tuple[Floats, bool]:
     """Also say whether the columns that the product does not read are finite."""
-    slopes = coef[:, int(intercept) :]
+    whole = coef
     coded: list[tuple[Codes, slice]] = []
     if Codes in map(type, matrix.blocks):
-        matrix, is_rest, coded = split_coded(matrix)
-        coef = np.concatenate([coef[:, : int(intercept)], slopes.compress(is_rest, 1)], axis=1)
+        matrix, is_rest, coded = split_coded(matrix, intercept)
+        coef = coef.compress(is_rest, axis=1)
     design = Design(matrix, intercept, threads)
     eta = multiply(design, coef)
     for block, span in coded:
-        add_coded(eta, block, slopes[:, span], threads)
+        add_coded(eta, block, whole[:, span], threads)
     if np.count_nonzero(coef) == coef.size or (is_read := coef.any(axis=0)).all():
         return eta, True
     # Along rows, reading all of the columns is quicker than picking some.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from oddsmith._input.factors import recode
 from oddsmith._input.vectors import refuse_value
-from oddsmith._matrix import Block, Codes, Floats, Indices, Matrix
+from oddsmith._matrix import Block, Codes, Floats, Indices, Mask, Matrix
 
 if TYPE_CHECKING:
     from oddsmith._input.recipe import Recipe
@@ -53,14 +53,22 @@ def take_columns(matrix: Matrix, columns: ArrayLike) -> Matrix:
     return Matrix(tuple(blocks), matrix.n_rows, int(is_kept.sum()))
 
 
-def split_coded(matrix: Matrix) -> tuple[Matrix, NDArray[np.bool_], list[tuple[Codes, slice]]]:
-    """Return the columns that are not codes, a mask of them, and each block of codes."""
-    is_kept = np.ones(matrix.n_columns, np.bool_)
-    coded = [(block, span) for block, span in column_spans(matrix) if isinstance(block, Codes)]
-    for _, span in coded:
-        is_kept[span] = False
-    blocks = tuple(block for block in matrix.blocks if not isinstance(block, Codes))
-    return Matrix(blocks, matrix.n_rows, int(np.count_nonzero(is_kept))), is_kept, coded
+def split_coded(matrix: Matrix, first: int) -> tuple[Matrix, Mask, list[tuple[Codes, slice]]]:
+    """Return the columns that are not codes, a mask of them, and each block of codes.
+
+    The mask and the spans count from `first`; earlier places are kept.
+    """
+    is_kept = np.ones(first + matrix.n_columns, np.bool_)
+    rest, coded, n_kept = [], [], 0
+    for block in matrix.blocks:
+        if isinstance(block, Codes):
+            span = slice(first, first := first + block.n_columns)
+            is_kept[span] = False
+            coded.append((block, span))
+        else:
+            rest.append(block)
+            first, n_kept = first + block.shape[1], n_kept + block.shape[1]
+    return Matrix(tuple(rest), matrix.n_rows, n_kept), is_kept, coded
 
 
 def to_dense(matrix: Matrix) -> Floats:

@@ -216,22 +216,22 @@ def _from_pandas(series: Any, name: str) -> Column:
 
 
 def _from_polars(series: Any, name: str) -> Column:
-    import polars as pl
-
-    dtype = series.dtype
-    if dtype.is_float() or (isinstance(dtype, pl.Int64) and not series.null_count()):
+    # A type's name is much quicker to test than the type.
+    kind = type(dtype := series.dtype).__name__
+    if kind in ("Float64", "Float32", "Float16"):
         return series.to_numpy()  # type: ignore[no-any-return]
-    if isinstance(dtype, pl.String | pl.Categorical):
-        text = series if isinstance(dtype, pl.String) else series.cast(pl.String)
+    if kind in ("String", "Categorical"):
+        text = series if kind == "String" else series.cast(str)
         return sorted_factor(*number_arrow_strings(text), name)
-    if series.dtype == pl.Enum:
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Factor(codes, tuple(series.dtype.categories.to_list()))
-    if dtype.is_decimal() or dtype == pl.Null:
-        return series.cast(pl.Float64).to_numpy()  # type: ignore[no-any-return]
-    if dtype == pl.Object or dtype == pl.Binary or str(dtype).endswith("Int128"):
+    if kind == "Enum":
+        codes = series.to_physical()
+        codes = (codes.cast(int).fill_null(-1) if series.null_count() else codes).to_numpy()
+        return declared_factor(codes, dtype.categories.to_list())
+    if kind in ("Decimal", "Null"):
+        return series.cast(float).to_numpy()  # type: ignore[no-any-return]
+    if kind in ("Object", "Binary", "Int128", "UInt128"):
         return read_column(series.to_list(), name)
-    if not (dtype.is_numeric() or dtype == pl.Boolean):
+    if not kind.startswith(("Int", "UInt", "Boolean")):
         raise unsupported(name, dtype)
     if series.null_count():
         return _with_missing(
@@ -241,12 +241,16 @@ def _from_polars(series: Any, name: str) -> Column:
 
 
 def _from_arrow(array: Any, name: str) -> Column:
+    spelled = str(kind := array.type)
+    if spelled in ("double", "float", "halffloat") or (
+        spelled.startswith(("int", "uint")) and spelled[-1].isdigit() and not array.null_count
+    ):
+        return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+
     import pyarrow as pa
 
-    kind, types = array.type, pa.types
-    if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
-        return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
-    if str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+    types = pa.types
+    if spelled.removeprefix("large_").removesuffix("_view") in ("string", "binary"):
         chunked = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
         return sorted_factor(*number_arrow_strings(chunked), name)
     if types.is_decimal(kind) or types.is_null(kind):

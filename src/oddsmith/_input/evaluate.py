@@ -49,7 +49,7 @@ def check_expression(node: Node, variables: Mapping[str, Levels]) -> bool:
     """Check an expression, and say whether it is categorical."""
     if node.kind == "name":
         return variables[node.value] is not None
-    text = spell(node)
+    text = spell(node)  # This also limits the depth of what follows.
     kind = kind_of(node, variables)
     if not names_in(node):
         raise ValueError(f"formula has {text}, which uses no column")
@@ -66,7 +66,7 @@ class Evaluator:
         self.variables = levels_of(columns)
         self.constants = dict(constants)
         self.rows = rows
-        self._values: dict[Node | str, Any] = {}
+        self._values: dict[Node, Any] = {}
 
     def factor(self, node: Node) -> Factor:
         name = lone_column(node)
@@ -84,10 +84,9 @@ class Evaluator:
             return node.value
         if node.kind in ("number", "truth"):
             return np.float64(node.value)
-        key = node if node.kind == "name" else spell(node)
-        if key not in self._values:
-            self._values[key] = self._read(node) if node.kind == "name" else self._apply(node)
-        return self._values[key]
+        if node not in self._values:
+            self._values[node] = self._read(node) if node.kind == "name" else self._apply(node)
+        return self._values[node]
 
     def _read(self, node: Node) -> Any:
         column = self.columns[node.value]

@@ -194,7 +194,7 @@ def _scaled(constants: tuple[float, ...], x: Any) -> Any:
 def _learn_poly(call: Node, x: Floats) -> tuple[float, ...]:
     """Find the three-term recurrence of the polynomials that are orthonormal over `x`."""
     degree = width(call)
-    if len(np.unique(x[:1000])) <= degree and (n_distinct := len(np.unique(x))) <= degree:
+    if len(set(x[: 4 * degree].tolist())) <= degree and (n_distinct := len(np.unique(x))) <= degree:
         raise ValueError(
             f"{spell(call)} needs more than {degree} distinct values, but there are {n_distinct}"
         )

@@ -68,8 +68,15 @@ def names_in(*nodes: Node) -> list[str]:
         if node.kind == "name":
             names[node.value] = None
         else:
-            names.update({part.value: None for part in walk(node) if part.kind == "name"})
+            names.update(_names_in_call(node) if node.kind == "call" else _names_within(node))
     return list(names)
+
+
+def _names_within(node: Node) -> dict[str, None]:
+    return {part.value: None for part in walk(node) if part.kind == "name"}
+
+
+_names_in_call = lru_cache(maxsize=1024)(_names_within)
 
 
 def label(node: Node) -> str:

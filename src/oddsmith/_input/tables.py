@@ -88,6 +88,11 @@ class Table:
         return n_rows
 
 
+class _PolarsTable(Table):
+    def _columns(self, names: list[str]) -> list[Column]:
+        return list(map(read_column, map(self.source.get_column, names), map(column_title, names)))
+
+
 class _ArrowTable(Table):
     def __init__(self, source: Any) -> None:
         schema = source.schema
@@ -166,7 +171,7 @@ def as_table(data: Any) -> Table | None:
     if library in ("pandas", "polars") and len(shape := getattr(data, "shape", ())) == 2:
         if library == "pandas":
             return _PandasTable(data, data.columns.tolist(), shape[0])
-        return Table(data, data.columns, shape[0])
+        return _PolarsTable(data, data.columns, shape[0])
     if library == "pyarrow" and hasattr(type(data), "column_names"):
         return _ArrowTable(data)
     if library != "scipy" and isinstance(data, Mapping):
