@@ -1,8 +1,9 @@
-"""Products with codes and sparse arrays as they come. For one product, this beats a `Design`."""
+"""Products with codes, sparse arrays and single rows, where a `Design` would not repay its cost."""
 
 import numpy as np
 
 cimport numpy as cnp
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 cimport oddsmith._kernels.pool as pool
@@ -177,3 +178,29 @@ def multiply_compressed(X, values, cnp.ndarray coef not None, int n_threads):
         return eta
     with np.errstate(all="ignore"):
         return eta.sum(axis=0, keepdims=True)
+
+
+def plain_numbers(dict row not None, list names not None, frozenset types not None):
+    """Return 1.0 and each named value as a float; or None unless all are exact and of `types`."""
+    cdef list numbers = [1.0]
+    for name in names:
+        value = row[name]
+        if type(value) is not float:
+            if type(value) not in types:
+                return None
+            value = float(value)
+        # Larger integers may have been rounded.
+        if not fabs(value) < 2.0**53:
+            return None
+        numbers.append(value)
+    return numbers
+
+
+def sum_of_products(list factors not None, values):
+    cdef double total = 0
+    cdef tuple others = tuple(values)
+    if len(others) != len(factors):
+        raise ValueError("the lengths differ")
+    for i in range(len(factors)):
+        total += <double>factors[i] * <double>others[i]
+    return total

@@ -2,6 +2,7 @@ import copy
 import json
 import os
 import warnings
+from base64 import b64decode
 from dataclasses import dataclass, fields
 from datetime import date
 from pathlib import Path
@@ -102,6 +103,20 @@ def test_everything_comes_back_bit_for_bit(name, tmp_path):
         assert str(loaded.summary()) == str(model.summary())
 
 
+def test_only_a_large_covariance_needs_version_2(tmp_path):
+    fitted("limits").save(path := tmp_path / "model.json")
+    assert strict(path.read_text())["version"] == 1
+    (fit := fitted("formula")).save(path)
+    content = strict(path.read_text())
+    assert (content["version"], content["coef"]["values"]) == (2, fit.coef.tolist())
+    root = np.frombuffer(b64decode(content["root"]["base64"]), "<f8").reshape(len(fit.coef), -1)
+    np.testing.assert_allclose(root @ root.T, fit.cov, atol=1e-12)
+    for damaged in "not base64!", "é", "AAAA", content["root"]["base64"][:-32]:
+        content["root"]["base64"] = damaged
+        with pytest.raises(ValueError, match=r"cannot load .*: root "):
+            om.load(resealed(content, path))
+
+
 def test_every_kind_of_model_is_covered():
     public = [getattr(om, name) for name in om.__all__]
     kinds = {
@@ -168,7 +183,7 @@ def test_replacing_keeps_permissions_and_links(tmp_path):
         (lambda text: "", "truncated"),
         (lambda text: "[" * 100_000, "truncated"),
         (lambda text: '{"coef": [1]}', "not a saved oddsmith model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3.*upgrade"),
         (lambda text: text.replace('"logit"', '"probit"'), "edited"),
         (lambda text: text.replace('"nan"', "NaN"), "edited"),
         (lambda text: text.replace('"no", "yes"', '"yes", "no"'), "edited"),
@@ -205,7 +220,7 @@ def test_changed_bytes_never_change_the_model(tmp_path_factory, position, replac
         om.load(path).save(path)
     except ValueError:
         return
-    assert path.read_bytes() == text
+    assert strict(path.read_text()) == strict(text)
 
 
 JUNK = st.recursive(

@@ -10,7 +10,7 @@ from oddsmith._input.functions import Levels, is_call, kind_of, n_constants, opt
 from oddsmith._input.layout import Feature, Layout, Part, Term
 from oddsmith._input.recipe import Recipe
 from oddsmith._input.response import FAMILIES, Outcome, response_parts
-from oddsmith._input.syntax import Node, names_in, parse, spell, walk
+from oddsmith._input.syntax import Node, name_node, names_in, parse, spell, walk
 
 T = TypeVar("T")
 
@@ -112,7 +112,10 @@ def _read_levels(value: Any, what: str) -> Levels:
 
 
 def _read_expression(value: Any) -> Node:
-    node = parse(_typed(value, str, "an expression"))
+    node = name_node(_typed(value, str, "an expression"))
+    if spell(node) == value:
+        return node
+    node = parse(value)
     _require(spell(node) == value, f"the expression {value!r} has been edited")
     return node
 
@@ -164,7 +167,7 @@ def _read_layout(value: Any, response: Node | None) -> Layout:
         _require(is_call(node, "offset"), f"{spell(node)} is not an offset")
         check_expression(node, layout.variables)
     _check_terms(layout)
-    calls = [part for node in filter(None, [*nodes, response]) for part in walk(node)]
+    calls = [part for node in [*nodes, response] if node and node.args for part in walk(node)]
     sizes = {spell(call): size for call in calls if (size := n_constants(call))}
     _require(sizes == {t: len(c) for t, c in layout.constants.items()}, "its constants do not fit")
     _require(all(min(c[1::2]) > 0 for c in layout.constants.values()), "a scale is not positive")
@@ -181,6 +184,8 @@ def _read_constant(value: Any) -> float:
 
 
 def _check_feature(node: Node, levels: Levels, layout: Layout) -> None:
+    if node.kind == "name" and levels is None and layout.variables[node.value] is None:
+        return
     text = spell(node)
     _require(node.kind in ("name", "call") and not is_call(node, "offset"), f"{text} is no feature")
     is_factor = check_expression(node, layout.variables)

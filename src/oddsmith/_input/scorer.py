@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
-from math import hypot, isfinite, prod
-from operator import getitem, itemgetter, mul
+from math import isfinite, prod
+from operator import getitem, itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from oddsmith._input.evaluate import lone_column
 from oddsmith._input.functions import is_call, operands, operation, width
 from oddsmith._input.layout import Layout, Term
 from oddsmith._input.syntax import Node, spell
+from oddsmith._kernels.scores import plain_numbers, sum_of_products
 from oddsmith._matrix import Floats, Matrix
 
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ _Step: TypeAlias = Callable[[list[Any]], Any]
 _NUMBER_TYPES = frozenset(
     {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.bool_}
 )
-# Larger integers may not be exact as floats.
-_LARGE = 2.0**53
 
 
 def row_scorer(recipe: Recipe, coef: ArrayLike) -> Callable[..., Any]:
@@ -55,17 +54,16 @@ def row_scorer(recipe: Recipe, coef: ArrayLike) -> Callable[..., Any]:
         for _, key, cells in program.coded
     ]
     get_values = _getter([slot for slot, *_ in (*program.fixed, *program.coded)])
-    get_numbers, get_labels = _getter(program.numeric), _getter(list(program.known))
-    known, steps = list(program.known.values()), program.steps
-    are_numbers, needs_offset = _NUMBER_TYPES.issuperset, recipe.needs_offset
+    numeric, get_labels = program.numeric, _getter(list(program.known))
+    known, steps, needs_offset = list(program.known.values()), program.steps, recipe.needs_offset
 
     def score(row: Any, offset: Any = None) -> Any:
         if type(row) is not dict or needs_offset or offset is not None:
             return _score_carefully(recipe, given, row, offset)
         try:
-            numbers = get_numbers(row)
-            if are_numbers(map(type, numbers)) and hypot(*numbers) < _LARGE:
-                slots = [1.0, *map(float, numbers), *map(getitem, known, get_labels(row))]
+            slots = plain_numbers(row, numeric, _NUMBER_TYPES)
+            if slots is not None:
+                slots += map(getitem, known, get_labels(row))
                 for step in steps:
                     slots.append(step(slots))
                 chosen = fixed.copy()
@@ -73,7 +71,7 @@ def row_scorer(recipe: Recipe, coef: ArrayLike) -> Callable[..., Any]:
                     chosen.append(cells[key(slots)])
                 values = get_values(slots)
                 if is_single:
-                    total = sum(map(mul, chosen, values), 0.0)
+                    total = sum_of_products(chosen, values)
                     if isfinite(total):
                         return total
                 elif isfinite(sum(values)):

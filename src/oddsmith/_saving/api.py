@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from os import PathLike
-from pathlib import Path
+from os import PathLike, fsdecode
 
 from oddsmith._model import Model
 from oddsmith._saving.document import read_document, write_document
-from oddsmith._saving.schema import from_content, to_content
+from oddsmith._saving.schema import from_content, to_content, version_of
 
 
 def save(model: Model, path: str | PathLike[str]) -> None:
-    write_document(_as_path(path), to_content(model))
+    file, content = _as_path(path), to_content(model)
+    write_document(file, content, version_of(content))
 
 
 def load(path: str | PathLike[str]) -> Model:
@@ -35,10 +35,10 @@ def load(path: str | PathLike[str]) -> Model:
     try:
         return from_content(read_document(file))
     except ValueError as error:
-        raise ValueError(f"cannot load {str(file)!r}: {error}") from None
+        raise ValueError(f"cannot load {file!r}: {error}") from None
 
 
-def _as_path(path: object) -> Path:
+def _as_path(path: object) -> str:
     if not isinstance(path, str | PathLike):
         raise TypeError(f"path must be a string or a path, not {type(path).__name__}")
-    return Path(path)
+    return fsdecode(path)

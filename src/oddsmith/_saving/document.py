@@ -6,48 +6,58 @@ import hashlib
 import json
 import os
 import shutil
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 FORMAT = "oddsmith model"
-VERSION = 1
+VERSION = 2
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
 def checksum(content: dict[str, Any]) -> str:
     """Hash the values, so that line endings, indentation and key order do not matter."""
-    text = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_encode(content).encode()).hexdigest()
 
 
-def write_document(path: Path, content: dict[str, Any]) -> None:
-    content = {"format": FORMAT, "version": VERSION, **content}
-    content["sha256"] = checksum(content)
-    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-    text = "{\n" + ",\n".join(lines) + "\n}\n"
+def write_document(path: str, content: dict[str, Any], version: int) -> None:
+    content = {"format": FORMAT, "version": version, **content}
+    lines = {key: f'"{key}":{_encode(value)}' for key, value in content.items()}
+    # This is `checksum`, without encoding the values a second time.
+    text = "{" + ",".join([lines[key] for key in sorted(lines)]) + "}"
+    seal = f'"sha256":"{hashlib.sha256(text.encode()).hexdigest()}"'
+    _replace(path, ("{\n " + ",\n ".join([*lines.values(), seal]) + "\n}\n").encode())
 
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"path must name a file, but {str(path)!r} is not one")
-    draft = target.with_name(f".oddsmith-{os.urandom(8).hex()}.tmp")
+
+def _replace(path: str, text: bytes) -> None:
+    target = os.path.realpath(path)
+    is_there = os.path.exists(target)
+    if is_there and not os.path.isfile(target):
+        raise ValueError(f"path must name a file, but {path!r} is not one")
+    draft = os.path.join(os.path.dirname(target), f".oddsmith-{os.urandom(8).hex()}.tmp")
     try:
-        with draft.open("x", encoding="ascii") as file:
-            if target.exists():
+        with open(draft, "xb") as file:
+            if is_there:
                 shutil.copymode(target, draft)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        # The caller has never heard of the draft.
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+        os.replace(draft, target)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(draft)
+        if isinstance(error, OSError):
+            # The caller has never heard of the draft.
+            raise OSError(error.errno, error.strerror, path) from None
+        raise
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def read_document(path: str) -> dict[str, Any]:
     """Return what `write_document` was given. A ValueError says why that is impossible."""
+    with open(path, "rb", buffering=0) as file:
+        text = file.read()
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        content = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is truncated, or is not JSON ({error})") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
@@ -60,7 +70,7 @@ def read_document(path: Path) -> dict[str, Any]:
         )
     recorded = content.pop("sha256", None)
     try:
-        is_intact = version == VERSION and recorded == checksum(content)
+        is_intact = version in range(1, VERSION + 1) and recorded == checksum(content)
     except (ValueError, RecursionError):
         is_intact = False
     if not is_intact:

@@ -1,4 +1,4 @@
-"""What version 1 of the format holds for each kind of model."""
+"""What the format holds for each kind of model."""
 
 from __future__ import annotations
 
@@ -11,7 +11,17 @@ import oddsmith
 from oddsmith._families import find_family
 from oddsmith._input import Recipe
 from oddsmith._model import Model
-from oddsmith._saving.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, one_of, optional
+from oddsmith._saving.values import (
+    ARRAY,
+    COUNT,
+    FLAG,
+    NUMBER,
+    PACKED,
+    TEXT,
+    Codec,
+    one_of,
+    optional,
+)
 
 # Spelled out, not derived from the classes: a change here is a change of format.
 _MODEL = {"coef": ARRAY, "_finite": optional(ARRAY), "_direction": optional(ARRAY)}
@@ -21,7 +31,7 @@ KINDS: dict[str, dict[str, Codec]] = {
     "LinearPosterior": {
         **_MODEL,
         **dict.fromkeys(["log_evidence", "sigma", "df", "n_obs"], NUMBER),
-        "_root": ARRAY,
+        "_root": PACKED,
     },
     "Fit": {
         **_MODEL,
@@ -35,7 +45,7 @@ KINDS: dict[str, dict[str, Codec]] = {
         "_weighted": FLAG,
         "_weights_column": optional(TEXT),
         "_cluster_column": optional(TEXT),
-        "_root": optional(ARRAY),
+        "_root": optional(PACKED),
     },
 }
 
@@ -48,6 +58,11 @@ def to_content(model: Model) -> dict[str, Any]:
         raise TypeError(f"a {kind} cannot be saved whole in this format; use pickle")
     values = {_key(name): codec.write(getattr(model, name)) for name, codec in KINDS[kind].items()}
     return {"kind": kind, "link": model.link, "recipe": model.recipe.to_plain(), **values}
+
+
+def version_of(content: dict[str, Any]) -> int:
+    """Return the oldest format that can hold the content."""
+    return 2 if "base64" in (content.get("root") or ()) else 1
 
 
 def from_content(content: dict[str, Any]) -> Model:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from oddsmith._matrix import Floats
 from oddsmith._results import read_only
 
+MOST_SPELLED_OUT = 100
 _NON_FINITE = ("inf", "-inf", "nan")
 
 
@@ -37,19 +39,31 @@ def _read_number(value: Any) -> float:
 
 def _write_array(array: Floats) -> dict[str, Any]:
     values: list[Any] = array.ravel().tolist()
-    for position in np.flatnonzero(~np.isfinite(array)):
-        values[position] = _write_number(values[position])
+    if not math.isfinite(sum(values)):
+        values = list(map(_write_number, values))
     return {"shape": list(array.shape), "values": values}
+
+
+def _pack_array(array: Floats) -> dict[str, Any]:
+    """Decimal digits take thirty times as long to write and to read as base64."""
+    if array.size <= MOST_SPELLED_OUT:
+        return _write_array(array)
+    text = b2a_base64(np.ascontiguousarray(array, "<f8").data, newline=False).decode()
+    return {"shape": list(array.shape), "base64": text}
 
 
 def _read_array(plain: Any) -> Floats:
     match plain:
-        case {"shape": [*shape], "values": [*values]} if len(shape) in (1, 2):
-            shape = list(map(COUNT.read, shape))
-            if math.prod(shape) == len(values):
-                numbers = np.fromiter(map(_read_number, values), np.float64, len(values))
-                return read_only(numbers.reshape(shape))
-    raise ValueError("is not an array with a value for each place of its shape")
+        case {"shape": [*shape], "values": list(values)}:
+            is_usual = {float}.issuperset(map(type, values))
+            numbers = np.array(values if is_usual else list(map(_read_number, values)), np.float64)
+        case {"shape": [*shape], "base64": str(text)}:
+            numbers = np.frombuffer(a2b_base64(text, strict_mode=True), "<f8").astype(np.float64)
+        case _:
+            raise ValueError("is not an array")
+    if len(shape) not in (1, 2) or math.prod(map(COUNT.read, shape)) != len(numbers):
+        raise ValueError("is not an array with a value for each place of its shape")
+    return read_only(numbers.reshape(shape))
 
 
 def _checked(kind: type, wanted: str, allows: Callable[[Any], bool] = lambda _: True) -> Codec:
@@ -73,6 +87,7 @@ def optional(codec: Codec) -> Codec:
 
 
 ARRAY = Codec(_write_array, _read_array)
+PACKED = Codec(_pack_array, _read_array)
 COUNT = _checked(int, "a count", lambda count: 0 <= count < 2**63)
 FLAG = _checked(bool, "true or false")
 NUMBER = Codec(_write_number, _read_number)
