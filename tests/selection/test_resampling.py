@@ -132,6 +132,29 @@ def test_bootstrap_reports_separation():
     assert np.isfinite(om.bootstrap(x, y, replicates=100, firth=True).se).all()
 
 
+@pytest.mark.parametrize("options", [{}, {"cov": None}])
+def test_a_replicate_without_the_reference_level_gives_no_contrasts(options):
+    x = np.random.default_rng(0).normal(size=42)
+    level = np.repeat([0, 1, 2], [2, 20, 20])
+    df = {"x": x, "g": np.array(list("abc"))[level], "y": 3 * x + 10 * level}
+    boot = om.bootstrap("y ~ x + g", df, family="gaussian", replicates=80, **options)
+    lacks = np.isnan(boot.draws).any(axis=1, keepdims=True)
+    assert 0 < lacks.sum() < 25
+    expected = np.where(lacks, [np.nan, 3, np.nan, np.nan], [0, 3, 10, 20])
+    assert_allclose(boot.draws, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [om.glm, partial(om.elastic_net, lam=0.1)])
+@pytest.mark.parametrize("others", [[1], [1, 2]])
+def test_a_replicate_without_a_class_is_left_out(model, others):
+    x, y = np.linspace(-1, 1, 41), np.resize(others, 41)
+    y[20], family = 0, "multinomial" if len(others) > 1 else "binomial"
+    boot = om.bootstrap(x, y, model=model, family=family, replicates=40)
+    lacks = np.isnan(boot.draws).reshape(40, -1).all(axis=1).sum()
+    assert 5 < lacks < 25
+    assert f"{lacks} replicates are unable" in repr(boot)
+
+
 def test_decomposition_matches_the_closed_form():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(50, 30))

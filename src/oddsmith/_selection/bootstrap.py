@@ -11,7 +11,9 @@ from oddsmith._display import Report, Reported
 from oddsmith._families import find_family
 from oddsmith._glm.api import fit_problem, glm, with_warning
 from oddsmith._glm.table import Table
-from oddsmith._input import prepare
+from oddsmith._input import Problem, prepare
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.passes import moments, multiply
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._kernels.replicates import tally
 from oddsmith._matrix import Floats
@@ -33,7 +35,8 @@ class Bootstrap(Frozen, Reported):
     coef : ndarray
         Fitted to all of the rows.
     draws : ndarray
-        `coef` for each replicate: infinite where it is separated, NaN where it is aliased.
+        `coef` for each replicate: infinite where it is separated, NaN where its rows do not
+        identify it.
     """
 
     names: tuple[str, ...]
@@ -155,13 +158,21 @@ def bootstrap(
         weights[:, live] = counts[:, units]
         return weights if given is None else weights * given
 
+    def draw(weights: Floats) -> Floats:
+        if problem.classes and _lacks_a_class(problem, weights):
+            return np.full(whole.coef.shape, np.nan)
+        coef: Floats = refit(weights).coef
+        if np.isnan(coef).any() and whole.names == problem.recipe.names:
+            coef = _identified(coef, whole.coef, problem._replace(weights=weights))
+        return coef
+
     def batch(start: int) -> Floats:
         weights = resample(np.random.default_rng([seed, start]), min(step, replicates - start))
         if quick is None:
-            return np.array([refit(each).coef for each in weights])
+            return np.array([draw(each) for each in weights])
         coef = quick.coefficients(weights)
         for at in np.isnan(coef.reshape(len(coef), -1)[:, 0]).nonzero()[0]:
-            coef[at] = refit(weights[at]).coef
+            coef[at] = draw(weights[at])
         return coef
 
     if not is_direct:
@@ -172,3 +183,29 @@ def bootstrap(
     draws = np.concatenate(parallel_map(batch, range(0, replicates, step), threads))
     classes = (whole.classes or ())[-whole.coef.shape[1] :] if whole.coef.ndim == 2 else None
     return Bootstrap(whole.names, whole.coef, read_only(draws), classes)
+
+
+def _lacks_a_class(problem: Problem, weights: Floats) -> bool:
+    if problem.recipe.outcome.family == "binomial":
+        return not 0 < (weights * problem.y).sum() < weights.sum()
+    return not np.bincount(problem.y.astype(np.intp), weights).all()
+
+
+def _identified(coef: Floats, whole: Floats, replicate: Problem) -> Floats:
+    """Put NaN for the coefficients that took up the effect of a column that a replicate aliases.
+
+    If it lacks a factor's first level, say, the other levels' are contrasts with the last.
+    """
+    is_lost = (np.isnan(coef) & ~np.isnan(whole)).reshape(len(coef), -1).any(axis=1)
+    if not is_lost.any():
+        return coef
+    design = Design(replicate.matrix, replicate.recipe.intercept, 1)
+    size = np.sqrt(moments(design, np.ones(design.n_rows))[-1])
+    # Unequal shares keep the lost columns from cancelling.
+    shares = np.divide(np.cumsum(is_lost) ** 0.5, size, np.zeros(len(size)), where=is_lost)
+    lost = multiply(design, shares[None])[0]
+    if not (lost * replicate.weights).any():
+        return coef
+    blend = replicate._replace(y=lost, offset=None, trials=None, classes=None)
+    taken = fit_problem(blend, find_family("gaussian"), False, False, 1).coef
+    return np.where(np.abs(taken) * size > 1e-7, np.nan, coef.T).T
