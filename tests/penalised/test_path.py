@@ -129,3 +129,16 @@ def test_plots_and_printing_keep_names_literal():
     left.figure.draw_without_rendering()
     assert "Deviance explained" in repr(cv.path)
     assert "<table>" in cv._repr_html_()
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_a_factor_has_one_degree_of_freedom_fewer_than_levels(family, l1_ratio):
+    X, y = simulate(family, 600, 3)
+    frame = {"x": X[:, 0], "a": X[:, 1] > 0, "b": X[:, 2] > 0, "y": y}
+    path, fit = (
+        om.path("y ~ .", frame, family=family, l1_ratio=l1_ratio),
+        om.glm("y ~ .", frame, family=family),
+    )
+    assert path.df[-1] == path.df.max() == fit.rank
+    assert path.aic[-1] == pytest.approx(fit.aic, abs=0.01)

@@ -106,7 +106,15 @@ class Path(Frozen, Reported):
             )
         most = max(n_outputs - 1, 1)  # Only differences between classes count.
         counts = np.minimum(np.count_nonzero(self._coef[:, start:], axis=2), most)
-        return np.asarray(counts.sum(axis=1) + start * most, np.float64)
+        df = np.asarray(counts.sum(axis=1) + start * most, np.float64)
+        layout = self.recipe.source
+        if start and not isinstance(layout, int):
+            for term, span in layout.spans():
+                # A factor's columns add up to the intercept's, so one of them is never free.
+                if all(layout.features[part.feature].levels for part in term.parts):
+                    used = counts[:, np.isin(self._columns[1:] - 1, span)].sum(axis=1)
+                    df -= np.maximum(used - (len(span) - 1) * most, 0)
+        return df
 
     @property
     def loglik(self) -> Floats:
