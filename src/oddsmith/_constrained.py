@@ -173,7 +173,15 @@ def morozov(
     """Minimise the norm of the coefficients, subject to a limit on the deviance.
 
     For the Gaussian family the deviance is the residual sum of squares, and ``n * sigma**2`` is
-    the usual limit for noise of known size. The other parameters are those of `ivanov`.
+    the usual limit for noise of known size.
+
+    Parameters
+    ----------
+    X, y : predictors and response, or a formula and its data
+    deviance : float
+        The most that the fit's deviance may be.
+    norm, standardize, family, link, n_threads, **data
+        As for `ivanov`.
 
     Raises
     ------

@@ -158,6 +158,8 @@ class Model(Frozen, Described):
             (aligned with the columns of `coef`), or the likeliest label.
         offset : array, optional
             Needed if the model was fitted with an array of offsets.
+        n_threads : int, optional
+            As for `glm`.
         """
         check_prediction_type(type, self.recipe)
         matrix, offsets = self.recipe.matrix(data, offset, once=True)
@@ -166,7 +168,15 @@ class Model(Frozen, Described):
     def predict_one(
         self, row: Mapping[str, Any], type: str = "response", *, offset: Any = None
     ) -> Any:
-        """Predict for one row, given as a dict of single values, in microseconds."""
+        """Predict for one row, given as a dict of single values, in microseconds.
+
+        Parameters
+        ----------
+        row : dict
+            A value for each variable; for a model of an array, under x0, x1 and so on.
+        type, offset
+            As for `predict`.
+        """
         if type == "response" and self._direction is None:
             return self._family.mean_of_one(self._scorer(row, offset))
         check_prediction_type(type, self.recipe)
@@ -180,17 +190,18 @@ class Model(Frozen, Described):
     def what_if(
         self, row: Mapping[str, Any], changes: Mapping[str, Any], *, offset: Any = None
     ) -> WhatIf:
-        """Compare a row's predicted mean with what it would be after `changes`.
+        """Compare a `row`'s predicted mean with what it would be after `changes`.
 
         Both are dicts of raw variables, so interactions and transforms follow. `changes` holds
         the new values. The result has `before`, `after`, `difference` and `each`.
+        `offset` is as for `predict_one`.
         """
         from oddsmith._what_if import what_if
 
         return what_if(self, row, changes, offset)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model as JSON, for `oddsmith.load`. An existing file is replaced atomically."""
+        """Write the model to `path` as JSON, for `load`. A file there is replaced atomically."""
         from oddsmith._saving.api import save
 
         save(self, path)

@@ -33,6 +33,7 @@ class WhatIf(Frozen, Reported):
 
     @property
     def difference(self) -> Any:
+        """`after` less `before`."""
         return self.after - self.before
 
     @property

@@ -54,7 +54,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return object.__new__(cls)
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. scikit-learn's own, such as `C`, are refused with a conversion."""
+        """Set `params`. scikit-learn's own, such as `C`, are refused with a conversion."""
         self._refuse_foreign(params, ValueError)
         super().set_params(**params)
         return self
@@ -198,12 +198,12 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return both.T
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba` for `X`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """Return the log odds, or a score for each class. Infinite limits become -750 and 750."""
+        """Return the log odds of `X`'s rows, or a score for each class, with infinity as 750."""
         is_separated = self._fitted()._direction is not None
         if is_separated and len(self.classes_) > 2:
             # Infinite odds against the baseline would not rank the other classes.
@@ -216,7 +216,7 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 class _Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
-        """Return the fitted mean."""
+        """Return the fitted mean for each row of `X`."""
         return self._predict(X, "response")
 
 
@@ -233,13 +233,16 @@ class LogisticRegression(_Classifier):
         As for `oddsmith.glm`, when `lam` is 0. By default weights are counts, unless there are
         class weights, which count nothing and so get sandwich errors.
     fit_intercept : bool
+        Whether to fit an intercept, which is never penalised.
     n_threads : int, optional
+        As for `glm`.
 
     Attributes
     ----------
     classes_, coef_, intercept_
         `coef_` has one row, or one for each class; unpenalised, the first class's is zero.
     model_ : Fit or Model
+        oddsmith's own result.
     """
 
     def __init__(
@@ -259,7 +262,15 @@ class LogisticRegression(_Classifier):
         _store(**locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit an array, a sparse array or a frame."""
+        """Fit an array, a sparse array or a frame.
+
+        Parameters
+        ----------
+        X, y
+            The predictors, which in a frame may hold text and categories, and the response.
+        sample_weight : array, optional
+            Counts: a weight of 3 equals three copies of the row.
+        """
         X, y, data = self._read_classes(X, y, sample_weight)
         kind = self.weight_kind or ("frequency" if self.class_weight is None else "sampling")
         inference = {"firth": self.firth, "cov": self.cov, "weight_kind": kind}
@@ -289,6 +300,7 @@ class LogisticRegressionCV(_Classifier):
     ----------
     classes_, coef_, intercept_, model_, lam_, l1_ratio_
     cv_path_ : CVPath
+        The curve of held-out scores, and the whole path.
     """
 
     def __init__(
@@ -311,7 +323,17 @@ class LogisticRegressionCV(_Classifier):
         _store(**locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit an array, a sparse array or a frame. A group's rows are held out together."""
+        """Fit an array, a sparse array or a frame. A group's rows are held out together.
+
+        Parameters
+        ----------
+        X, y
+            The predictors, which in a frame may hold text and categories, and the response.
+        sample_weight : array, optional
+            Counts: a weight of 3 equals three copies of the row.
+        groups : array, optional
+            A label for each row.
+        """
         X, y, data = self._read_classes(X, y, sample_weight)
         codes = as_factor(y).codes
         counts = np.bincount(codes if data["weights"] is None else codes[data["weights"] > 0])
@@ -329,12 +351,15 @@ class ElasticNet(_Regressor):
     lam, l1_ratio, penalty_factor, standardize
         As for `oddsmith.elastic_net`.
     fit_intercept : bool
+        Whether to fit an intercept, which is never penalised.
     n_threads : int, optional
+        As for `glm`.
 
     Attributes
     ----------
     coef_, intercept_
     model_ : Model or Fit
+        oddsmith's own result.
     """
 
     def __init__(
@@ -350,7 +375,15 @@ class ElasticNet(_Regressor):
         _store(**locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit an array, a sparse array or a frame."""
+        """Fit an array, a sparse array or a frame.
+
+        Parameters
+        ----------
+        X, y
+            The predictors, which in a frame may hold text and categories, and the response.
+        sample_weight : array, optional
+            Counts: a weight of 3 equals three copies of the row.
+        """
         X, y, weights = self._read_training(X, y, sample_weight)
         model = self._fit_at_lam(X, read_column(y, "y"), {}, family="gaussian", weights=weights)
         (self.intercept_,), (self.coef_,) = self._keep(model)
@@ -370,6 +403,7 @@ class ElasticNetCV(_Regressor):
     ----------
     coef_, intercept_, model_, lam_, l1_ratio_
     cv_path_ : CVPath
+        The curve of held-out scores, and the whole path.
     """
 
     def __init__(
@@ -391,7 +425,17 @@ class ElasticNetCV(_Regressor):
         _store(**locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit an array, a sparse array or a frame. A group's rows are held out together."""
+        """Fit an array, a sparse array or a frame. A group's rows are held out together.
+
+        Parameters
+        ----------
+        X, y
+            The predictors, which in a frame may hold text and categories, and the response.
+        sample_weight : array, optional
+            Counts: a weight of 3 equals three copies of the row.
+        groups : array, optional
+            A label for each row.
+        """
         X, y, weights = self._read_training(X, y, sample_weight)
         data = {"family": "gaussian", "weights": weights, "groups": groups}
         model = self._fit_by_cv(X, read_column(y, "y"), _FOLDS, **data)

@@ -70,11 +70,19 @@ class LinearPosterior(Model):
         return read_only(self._marginals.scale * math.sqrt(self._inflation))
 
     def interval(self, level: float = 0.95) -> Floats:
-        """Return credible intervals: a row of (low, high) for each term."""
+        """Return credible intervals at `level`: a row of (low, high) for each term."""
         return self._marginals.interval(level)
 
     def predictive(self, data: Any, type: str = "outcome", *, offset: Any = None) -> Predictive:
-        """Return the distribution of a new observation ("outcome") or of its mean ("response")."""
+        """Return the distribution of a new observation ("outcome") or of its mean ("response").
+
+        Parameters
+        ----------
+        data, offset
+            As for `Model.predict`.
+        type : {"outcome", "response"}
+            A new observation's distribution includes the noise.
+        """
         check_choice(type, "type", ("outcome", "response"))
         matrix, offsets = self.recipe.matrix(data, offset)
         mean = self._predict(matrix, offsets, "response")
@@ -87,7 +95,7 @@ class LinearPosterior(Model):
         return Predictive(read_only(mean), read_only(np.sqrt(variance)), self.df)
 
     def summary(self, level: float = 0.95) -> Report:
-        """The table of means, standard deviations and credible intervals."""
+        """The table of means, standard deviations and credible intervals at `level`."""
         return self._report(level, len(self.coef))
 
     def __repr__(self) -> str:

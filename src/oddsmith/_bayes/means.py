@@ -45,7 +45,7 @@ def james_stein(y: Any, *, sd: float = 1.0, towards: str = "zero") -> Floats:
 
 
 def soft_threshold(y: Any, threshold: float | None = None, *, sd: float = 1.0) -> Floats:
-    """Move each value towards zero by `threshold`, stopping at zero: the lasso's estimate.
+    """Move each of `y` towards zero by `threshold`, stopping at zero: the lasso's estimate.
 
     The default threshold is ``sd * sqrt(2 log p)``, for p values of standard deviation `sd`.
     """
@@ -54,7 +54,7 @@ def soft_threshold(y: Any, threshold: float | None = None, *, sd: float = 1.0) -
 
 
 def hard_threshold(y: Any, threshold: float | None = None, *, sd: float = 1.0) -> Floats:
-    """Keep the values that are larger in size than `threshold`, and set the rest to zero.
+    """Keep the values of `y` that are larger in size than `threshold`; set the rest to zero.
 
     The default threshold is ``sd * sqrt(2 log p)``, for p values of standard deviation `sd`.
     """

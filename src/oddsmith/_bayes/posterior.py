@@ -88,7 +88,7 @@ class Posterior(Frozen, Described):
         return bool((self.rhat <= MAX_RHAT).all() and (self.ess >= MIN_ESS).all())
 
     def interval(self, level: float = 0.95) -> Floats:
-        """Return equal-tailed credible intervals: a row of (low, high) for each term."""
+        """Return equal-tailed credible intervals at `level`: a row of (low, high) for each term."""
         ends: Floats = np.quantile(self._pooled, tails(level), axis=0).T
         return ends
 
@@ -99,9 +99,14 @@ class Posterior(Frozen, Described):
     def predict(
         self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
     ) -> NDArray[Any]:
-        """Return each row's posterior mean prediction. The arguments are `Model.predict`'s.
+        """Return each row's posterior mean prediction.
 
         A probability is averaged over the draws, so it is less extreme than that of `model()`.
+
+        Parameters
+        ----------
+        data, type, offset, n_threads
+            As for `Model.predict`.
         """
         check_prediction_type(type, self.recipe)
         if type == "link" or self.family == "gaussian":
@@ -123,7 +128,15 @@ class Posterior(Frozen, Described):
         seed: int = 0,
         n_threads: int | None = None,
     ) -> Floats:
-        """Return a row of (low, high) for each row of `data`. `type` is as in `predict_draws`."""
+        """Return a row of (low, high) for each row of `data`.
+
+        Parameters
+        ----------
+        data, type, offset, seed, n_threads
+            As for `predict_draws`.
+        level : float
+            The intervals' coverage.
+        """
         ends = tails(level)
         blocks = self._blocks(*self.recipe.matrix(data, offset), type, seed, n_threads)
         return np.concatenate([np.quantile(block, ends, axis=0).T for block in blocks])
@@ -141,9 +154,13 @@ class Posterior(Frozen, Described):
 
         Parameters
         ----------
+        data, offset, n_threads
+            As for `Model.predict`.
         type : {"response", "link", "outcome"}
             The mean, the linear predictor, or a new observation simulated with `seed` (for the
             binomial family, 1 for the positive class and 0 for the other).
+        seed : int
+            For simulated outcomes.
         """
         matrix, offsets = self.recipe.matrix(data, offset)
         require_memory(
@@ -155,7 +172,7 @@ class Posterior(Frozen, Described):
         return np.hstack(blocks).reshape(*self.scale.shape, matrix.n_rows)
 
     def summary(self, level: float = 0.95) -> Report:
-        """The table of means, standard deviations, credible intervals and diagnostics."""
+        """The means, standard deviations, credible intervals at `level` and diagnostics."""
         return self._report(np.arange(len(self.names)), level)
 
     def plot(
@@ -168,8 +185,9 @@ class Posterior(Frozen, Described):
     ) -> Axes:
         """Plot the means with their 50% and `level` credible intervals.
 
-        By default it shows up to 30 terms that stand furthest from zero, without the intercept.
+        By default `terms` are up to 30 that stand furthest from zero, without the intercept.
         With `standardize`, each is per standard deviation of its column, so they are comparable.
+        `ax` is the Axes to draw on; by default a new one.
         """
         from oddsmith._bayes.plots import plot_intervals
 
@@ -178,7 +196,7 @@ class Posterior(Frozen, Described):
     def plot_trace(self, terms: Sequence[str] | None = None) -> list[Axes]:
         """Plot each chain's draws, a panel for each term and one for the global scale.
 
-        By default it shows the four terms with the least effective sample size.
+        By default `terms` are the four with the least effective sample size.
         """
         from oddsmith._bayes.plots import plot_trace
 

@@ -103,6 +103,7 @@ def multiclass_auc(
     average : {"macro", "weighted", None}
         The plain mean, the mean weighted by class size, or no mean.
     n_threads : int, optional
+        As for `glm`.
 
     Returns
     -------

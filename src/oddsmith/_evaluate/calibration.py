@@ -67,7 +67,10 @@ class Calibration(Result):
         return {name: getattr(self, name) for name in names}
 
     def plot(self, ax: Axes | None = None, *, label: str | None = None, **style: Any) -> Axes:
-        """Draw observed against predicted rates. `style` goes to `Axes.plot`."""
+        """Draw observed against predicted rates. `style` goes to `Axes.plot`.
+
+        `ax` is the Axes to draw on, by default a new one, and `label` names the line in its legend.
+        """
         from oddsmith._plot.classifier import plot_calibration
 
         return plot_calibration(self, ax, label, style)

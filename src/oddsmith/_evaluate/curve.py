@@ -131,7 +131,7 @@ class Roc(Result):
         return auc_variance(self.tp, self.fp, self.auc)
 
     def auc_interval(self, level: float = 0.95) -> Interval:
-        """Return DeLong's confidence interval for the AUC, kept within 0 and 1."""
+        """Return DeLong's confidence interval for the AUC at `level`, kept within 0 and 1."""
         return delong_interval(self.auc, self.auc_variance, level)
 
     def partial_auc(
@@ -237,7 +237,13 @@ class Roc(Result):
         cost: Any = None,
         payoff: Any = None,
     ) -> ProfitCurve:
-        """Return gains less costs at every cutoff. The arguments are those of `best_cutoff`."""
+        """Return gains less costs at every cutoff.
+
+        Parameters
+        ----------
+        cost_fp, cost_fn, cost, payoff
+            As for `best_cutoff`.
+        """
         (tn, fp), (fn, tp) = payoff_matrix(cost_fp, cost_fn, cost, payoff)
         points = self._confusion(self.thresholds, slice(None))
         profit = tp * points.tp + fp * points.fp + fn * points.fn + tn * points.tn + 0.0

@@ -40,7 +40,7 @@ class ProfitCurve(Result):
     labels: tuple[Any, Any]
 
     def at(self, cutoff: Any) -> Any:
-        """Return the profit at any cutoff, or at each of an array of them."""
+        """Return the profit at any `cutoff`, or at each of an array of them."""
         return self.profit[locate(self.thresholds, cutoff)[1]]
 
     def best_cutoff(self) -> float:
@@ -50,7 +50,10 @@ class ProfitCurve(Result):
         return float(self.thresholds[first + best_point(profit, abs(profit).max())])
 
     def plot(self, ax: Axes | None = None, *, label: str | None = None, **style: Any) -> Axes:
-        """Draw profit against cutoff and mark the best. `style` goes to `Axes.plot`."""
+        """Draw profit against cutoff and mark the best. `style` goes to `Axes.plot`.
+
+        `ax` is the Axes to draw on, by default a new one, and `label` names the line in its legend.
+        """
         from oddsmith._plot.classifier import plot_profit
 
         return plot_profit(self, ax, label, style)

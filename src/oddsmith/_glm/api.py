@@ -46,14 +46,17 @@ def glm(
         X is an array, a SciPy sparse array or a frame. For data beyond memory, X or the data may
         be a Dask collection, an Arrow data set, or a function that yields frames or (X, y) pairs.
     family : {"binomial", "gaussian", "multinomial", "poisson"}
+        The response's distribution.
     link : {"logit", "probit"}, optional
         For the binomial family. The others use their canonical links.
     weights, offset : array, or a column's name
         Weights are counts: a weight of 3 equals three copies of the row.
     intercept : bool
+        False leaves the intercept out, as `- 1` does in a formula.
     positive : label, optional
         The class to model; by default the last declared level, or else the larger label.
     missing : {"raise", "drop"}
+        Whether a row with a missing value is an error, or is left out.
     firth : bool
         Maximise Firth's penalised likelihood, whose estimates are finite under separation.
     cov : {"model", "HC0", "HC1", "HC2", "HC3"} or None

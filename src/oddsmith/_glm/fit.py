@@ -42,8 +42,14 @@ class Fit(Model):
         The number of coefficients that are not aliased.
     dispersion : float
         The residual variance for the Gaussian family, and 1 for the others.
+    iterations : int
+        The number of Newton steps.
+    firth, weight_kind
+        As they were given to `glm`.
     cov_type : {"model", "HC0", "HC1", "HC2", "HC3"} or None
+        The kind of `cov`.
     n_clusters : int or None
+        The number of clusters, if `cluster` was given.
     n_dropped : int
         The number of rows left out for their missing values.
     penalised_loglik : float or None
@@ -115,10 +121,12 @@ class Fit(Model):
 
     @property
     def df_residual(self) -> float:
+        """`n_obs` less `rank`."""
         return self.n_obs - self.rank
 
     @property
     def df_null(self) -> float:
+        """The degrees of freedom of `null_deviance`."""
         return self.n_obs - self.recipe.intercept * (self.coef.size // len(self.coef))
 
     @property
@@ -128,15 +136,18 @@ class Fit(Model):
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion: twice `n_parameters` less twice `loglik`."""
         return 2 * self.n_parameters - 2 * self.loglik
 
     @property
     def aicc(self) -> float:
+        """`aic` corrected for small samples; infinite if the parameters use up the rows."""
         k, spare = self.n_parameters, self.n_obs - self.n_parameters - 1
         return self.aic + 2 * k * (k + 1) / spare if spare > 0 else math.inf
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion, with `n_obs` as the sample size."""
         return math.log(self.n_obs) * self.n_parameters - 2 * self.loglik
 
     @property
@@ -151,7 +162,7 @@ class Fit(Model):
         return 1 - (1 - self.r_squared) * self.df_null / spare if spare > 0 else math.nan
 
     def pseudo_r_squared(self, kind: str = "mcfadden") -> float:
-        """Return "mcfadden"'s, "cox_snell"'s or "nagelkerke"'s comparison with the null model."""
+        """Compare with the null model. `kind` is "mcfadden", "cox_snell" or "nagelkerke"."""
         if kind not in ("mcfadden", "cox_snell", "nagelkerke"):
             raise ValueError(f"kind must be 'mcfadden', 'cox_snell' or 'nagelkerke', not {kind!r}")
         if self.family == "gaussian":
@@ -188,10 +199,13 @@ class Fit(Model):
         data, y, weights, offset
             The training data, which only profile intervals need.
         level : float
+            The intervals' coverage.
         interval : {"wald", "profile"}
             With "profile", `statistic` and `p_value` are those of likelihood-ratio tests too.
         terms : str or sequence of str, optional
             The terms or coefficients to show; by default all.
+        n_threads : int, optional
+            For profile intervals.
         """
         from oddsmith._glm.intervals import coefficient_table
 
@@ -205,7 +219,7 @@ class Fit(Model):
         return coefficient_table(self, level, terms, training)
 
     def wald_test(self, terms: str | Sequence[str] | None = None) -> Table:
-        """Test jointly that the named terms or coefficients are zero, using `cov`.
+        """Test jointly that the named `terms` or coefficients are zero, using `cov`.
 
         By default, test in turn each term that no interaction contains.
         """
@@ -223,13 +237,24 @@ class Fit(Model):
         offset: Any = None,
         n_threads: int | None = None,
     ) -> Table:
-        """Like `wald_test`, but by refitting the training data without the terms."""
+        """Like `wald_test`, but by refitting the training data without the terms.
+
+        Parameters
+        ----------
+        data, y, weights, offset
+            The training data: the frame of a formula, or X and y. Weights and offsets are needed
+            if they were arrays.
+        terms : str or sequence of str, optional
+            As for `wald_test`.
+        n_threads : int, optional
+            As for `glm`.
+        """
         from oddsmith._glm.hypotheses import lr_test
 
         return lr_test(Training(self, data, y, weights, offset, n_threads), terms)
 
     def compare(self, other: Fit) -> Table:
-        """Test the smaller of two nested fits against the larger, by their likelihood ratio."""
+        """Test this fit against `other` by their likelihood ratio. Either may be the smaller."""
         from oddsmith._glm.hypotheses import compare
 
         return compare(self, other)
@@ -246,6 +271,15 @@ class Fit(Model):
         """Predict the mean (or the "link") of any rows, with `se` and limits `low` and `high`.
 
         The interval is symmetric on the link's scale, so it stays within the mean's range.
+
+        Parameters
+        ----------
+        data, offset, n_threads
+            As for `Model.predict`.
+        type : {"response", "link"}
+            The mean, or the linear predictor.
+        level : float
+            The intervals' coverage.
         """
         from oddsmith._glm.intervals import predict_interval
 
@@ -265,6 +299,19 @@ class Fit(Model):
 
         A number's effect is a derivative; a factor's is the difference between setting every row
         to a level and to the first level. Interactions and transforms follow.
+
+        Parameters
+        ----------
+        data : array, sparse array or frame
+            The rows to average over.
+        variables : str or sequence of str, optional
+            By default all.
+        level : float
+            The intervals' coverage.
+        weights, offset : array, optional
+            Of these rows. If the fit's were columns, they are read from `data`.
+        n_threads : int, optional
+            As for `glm`.
         """
         from oddsmith._glm.effects import marginal_effects
 
@@ -280,7 +327,18 @@ class Fit(Model):
         offset: Any = None,
         n_threads: int | None = None,
     ) -> Floats:
-        """Return the training rows' "deviance", "pearson", "response" or "working" residuals."""
+        """Return the training rows' "deviance", "pearson", "response" or "working" residuals.
+
+        Parameters
+        ----------
+        data, y, weights, offset
+            The training data: the frame of a formula, or X and y. Weights and offsets are needed
+            if they were arrays.
+        type : {"deviance", "pearson", "response", "working"}
+            As in R.
+        n_threads : int, optional
+            As for `glm`.
+        """
         return diagnostics.residuals(Training(self, data, y, weights, offset, n_threads), type)
 
     def leverage(
@@ -292,7 +350,16 @@ class Fit(Model):
         offset: Any = None,
         n_threads: int | None = None,
     ) -> Floats:
-        """Return the training rows' hat values."""
+        """Return the training rows' hat values.
+
+        Parameters
+        ----------
+        data, y, weights, offset
+            The training data: the frame of a formula, or X and y. Weights and offsets are needed
+            if they were arrays.
+        n_threads : int, optional
+            As for `glm`.
+        """
         return diagnostics.leverage(Training(self, data, y, weights, offset, n_threads))
 
     def cooks_distance(
@@ -304,7 +371,16 @@ class Fit(Model):
         offset: Any = None,
         n_threads: int | None = None,
     ) -> Floats:
-        """Return how far leaving out each training row moves the fit; NaN at leverage 1."""
+        """Return how far leaving out each training row moves the fit; NaN at leverage 1.
+
+        Parameters
+        ----------
+        data, y, weights, offset
+            The training data: the frame of a formula, or X and y. Weights and offsets are needed
+            if they were arrays.
+        n_threads : int, optional
+            As for `glm`.
+        """
         return diagnostics.cooks_distance(Training(self, data, y, weights, offset, n_threads))
 
     @cached_property

@@ -43,6 +43,10 @@ class Scan(Frozen, Reported):
         NaN for a marker that is constant, or that the covariates explain exactly.
     firth : ndarray of bool
         Marks the markers that separate the data, whose fits are Firth's.
+    family : str
+        As it was given.
+    positive : label or None
+        The class that a binomial scan models.
     df_residual : ndarray or None
         The degrees of freedom of the t tests, for the Gaussian family.
     """
@@ -57,6 +61,7 @@ class Scan(Frozen, Reported):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """The markers' column names, or x0, x1 and so on."""
         return self._names or tuple(f"x{j}" for j in range(len(self.coef)))
 
     @cached_property
@@ -71,7 +76,7 @@ class Scan(Frozen, Reported):
         return read_only(two_sided(self.statistic, self.df_residual))
 
     def table(self, level: float = 0.95) -> Table:
-        """The results with Wald intervals, convertible to a data frame."""
+        """The results with Wald intervals at `level`, convertible to a data frame."""
         columns = wald_columns(self.coef, self.se, level, self.df_residual)
         return Table(self._title(), self.names, {**columns, "firth": self.firth.astype(np.float64)})
 

@@ -20,6 +20,10 @@ class Table(Reported):
 
     Attributes
     ----------
+    title : str
+        What is printed above the table.
+    notes : tuple of str
+        What is printed below it.
     names : tuple of str, or None
         What each row is about; None if there is a row for each row of some data.
     columns : tuple of str
@@ -56,7 +60,7 @@ class Table(Reported):
         return self._values[column]
 
     def row(self, name: str) -> dict[str, float]:
-        """Return the row of that name."""
+        """Return the row called `name`, as a dict of its columns."""
         if self.names is None or name not in self.names:
             raise ValueError(f"the table has no row {name!r}")
         at = self.names.index(name)
@@ -68,7 +72,7 @@ class Table(Reported):
         return columns if self.names is None else {"term": list(self.names), **columns}
 
     def to_frame(self, library: str = "pandas") -> Any:
-        """Return a "pandas" or "polars" data frame, or a "pyarrow" table."""
+        """Return a data frame of the `library` "pandas" or "polars", or a "pyarrow" table."""
         import narwhals.stable.v2 as nw
 
         if library not in ("pandas", "polars", "pyarrow"):

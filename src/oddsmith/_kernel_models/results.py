@@ -79,14 +79,26 @@ class KernelModel(Frozen, Described, Reported):
     def predict(
         self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
     ) -> NDArray[Any]:
-        """Predict for each row of `data`, in order, as `Model.predict` does."""
+        """Predict for each row of `data`, in order.
+
+        Parameters
+        ----------
+        data, type, offset, n_threads
+            As for `Model.predict`.
+        """
         check_prediction_type(type, self.recipe)
         return self._predict(*self.recipe.matrix(data, offset), type, thread_count(n_threads))
 
     def predict_one(
         self, row: Mapping[str, Any], type: str = "response", *, offset: Any = None
     ) -> Any:
-        """Predict for one row, given as a dict of single values, as `Model.predict_one` does."""
+        """Predict for one row, given as a dict of single values.
+
+        Parameters
+        ----------
+        row, type, offset
+            As for `Model.predict_one`.
+        """
         check_prediction_type(type, self.recipe)
         return self._predict(*matrix_of_row(self.recipe, row, offset), type, 1).tolist()[0]
 
@@ -136,6 +148,7 @@ class CVKernel(Frozen, Reported):
         The metric and its standard error, with a row for each gamma and a column for each lambda.
     metric : str
     n_folds : int
+        The number of splits into training and held-out rows.
     """
 
     gamma: Floats
@@ -162,12 +175,15 @@ class CVKernel(Frozen, Reported):
         return self._models[1].lam
 
     def model(self, rule: str = "1se") -> KernelModel:
-        """Return the fit to all rows at `lam_1se`, or with rule="min" at `lam_min`."""
+        """Return the fit to all rows at `lam_1se`, or with `rule="min"` at `lam_min`."""
         check_choice(rule, "rule", ("1se", "min"))
         return self._models[rule == "1se"]
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the mean score against lambda for each gamma, and return the Axes."""
+        """Draw the mean score against lambda for each gamma, and return the Axes.
+
+        `ax` is the Axes to draw on; by default a new one.
+        """
         ax = axes_or_new(ax)
         for gamma, mean, se in zip(self.gamma, self.mean, self.se, strict=True):
             ax.errorbar(self.lam, mean, se, fmt="o-", markersize=3, label=f"gamma = {gamma:.3g}")

@@ -29,6 +29,7 @@ class CVPath(Frozen, Reported):
         The metric at each lambda, averaged over the folds by their weight, and its standard error.
     metric : str
     n_folds : int
+        The number of splits into training and held-out rows.
     predictions : ndarray or None
         With `keep`, each row's out-of-fold mean response, arranged as by `Path.predict`.
     fold_ids : ndarray or None
@@ -78,13 +79,16 @@ class CVPath(Frozen, Reported):
         return self._candidates or (self,)
 
     def model(self, rule: str = "1se") -> Model:
-        """Return the fit to all rows at `lam_1se`, or with rule="min" at `lam_min`."""
+        """Return the fit to all rows at `lam_1se`, or with `rule="min"` at `lam_min`."""
         if rule not in ("1se", "min"):
             raise ValueError(f"rule must be '1se' or 'min', not {rule!r}")
         return self.path._model(self._choices[rule == "1se"])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the mean score, its standard error and the two chosen lambdas; return the Axes."""
+        """Draw the mean score, its standard error and the two chosen lambdas; return the Axes.
+
+        `ax` is the Axes to draw on; by default a new one.
+        """
         from oddsmith._plot.paths import plot_validation
 
         return plot_validation(self, ax)

@@ -144,7 +144,7 @@ class Path(Frozen, Reported):
         return math.log(self.n_obs) * self._n_parameters - 2 * self.loglik
 
     def at(self, lam: float) -> Model:
-        """Return the model at a lambda of the grid. Nothing is interpolated."""
+        """Return the model at `lam`, which must be on the grid. Nothing is interpolated."""
         lam = read_number(lam, "lam", 0, np.inf)
         nearest = int(np.abs(self.lam - lam).argmin())
         if abs(self.lam[nearest] - lam) > 1e-9 * lam:
@@ -155,19 +155,24 @@ class Path(Frozen, Reported):
         return self._model(nearest)
 
     def best_lam(self, rule: str = "aicc") -> float:
-        """Return the lambda with the least "aicc", "aic" or "bic"."""
+        """Return the lambda that is best by `rule`: "aicc", "aic" or "bic"."""
         if rule not in ("aicc", "aic", "bic"):
             raise ValueError(f"rule must be 'aicc', 'aic' or 'bic', not {rule!r}")
         return float(self.lam[getattr(self, rule).argmin()])
 
     def model(self, rule: str = "aicc") -> Model:
-        """Return the model at `best_lam(rule)`."""
+        """Return the model at the lambda that `best_lam` chooses by `rule`."""
         return self.at(self.best_lam(rule))
 
     def predict(
         self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
     ) -> NDArray[Any]:
-        """Predict at every lambda. The arguments are those of `Model.predict`.
+        """Predict at every lambda.
+
+        Parameters
+        ----------
+        data, type, offset, n_threads
+            As for `Model.predict`.
 
         Returns
         -------

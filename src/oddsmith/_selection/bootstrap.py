@@ -51,7 +51,7 @@ class Bootstrap(Frozen, Reported):
         return np.where(np.isinf(self.draws).any(axis=0), np.inf, se)
 
     def table(self, level: float = 0.95) -> Table:
-        """Tabulate the estimates with percentile intervals, `low` to `high`."""
+        """Tabulate the estimates with percentile intervals at `level`, `low` to `high`."""
         level = read_share(level, "level")
         ordered, count = np.sort(self.draws, axis=0), (~np.isnan(self.draws)).sum(axis=0)
         # Order statistics, since nothing can be interpolated towards an infinite draw.
@@ -72,7 +72,7 @@ class Bootstrap(Frozen, Reported):
         return Table(title, self.names, columns, notes, self._classes)
 
     def summary(self, level: float = 0.95) -> Report:
-        """The table, for printing."""
+        """`table` at `level`, for printing."""
         return self.table(level)._report()
 
     def _report(self) -> Report:
@@ -105,6 +105,7 @@ def bootstrap(
         The copies that a frequency weight counts are drawn singly. A row with a sampling weight is
         drawn whole.
     n_threads : int, optional
+        As for `glm`.
     **options
         Passed to `model`: `family`, `link`, `weights`, `offset`, `intercept`, `positive`,
         `missing`, `lam` and so on.

@@ -24,6 +24,7 @@ def compare(*fits: Any, criterion: str = "aic") -> Table:
     *fits : Fit
         Or one list of them, or one dict that names them.
     criterion : {"aic", "aicc", "bic"}
+        What to rank by; the least is best.
 
     Returns
     -------

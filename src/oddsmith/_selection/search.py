@@ -61,7 +61,13 @@ class Selection(Frozen, Reported):
     _whole: Recipe | None
 
     def predict(self, data: Any, type: str = "response", *, offset: Any = None) -> NDArray[Any]:
-        """Predict as `fit` does, except that an array has all of the columns that were searched."""
+        """Predict as `fit` does, except that an array has all of the columns that were searched.
+
+        Parameters
+        ----------
+        data, type, offset
+            As for `Model.predict`.
+        """
         check_prediction_type(type, self.fit.recipe)
         return self.fit._predict(*self._matrix(data, offset), type)
 
@@ -100,6 +106,7 @@ def all_subsets(
     ----------
     X, y : predictors and response, or the largest formula and its data
     criterion : {"aic", "aicc", "bic"}
+        What to rank by; the least is best.
     keep : str or sequence of str
         Terms that every model has.
     n_best : int

@@ -82,7 +82,7 @@ class SubsetPath(Frozen, Described, Reported):
         )
 
     def at(self, size: int) -> Model:
-        """Return the model with this many predictors."""
+        """Return the model with `size` predictors."""
         coef = np.zeros(self._width)
         coef[self._columns] = self._values[read_count(size, "size", 0, len(self._values) - 1)]
         return Model(read_only(coef), self.recipe, self._family)
@@ -90,7 +90,13 @@ class SubsetPath(Frozen, Described, Reported):
     def predict(
         self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
     ) -> NDArray[Any]:
-        """Predict with a column for each size. The arguments are those of `Model.predict`."""
+        """Predict with a column for each size.
+
+        Parameters
+        ----------
+        data, type, offset, n_threads
+            As for `Model.predict`.
+        """
         check_prediction_type(type, self.recipe)
         matrix, offsets = self.recipe.matrix(data, offset)
         coef = np.zeros((len(self._values), self._width))
@@ -102,7 +108,10 @@ class SubsetPath(Frozen, Described, Reported):
         return flat.reshape(eta.shape).T
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the training deviance against the size, and return the Axes."""
+        """Draw the training deviance against the size, and return the Axes.
+
+        `ax` is the Axes to draw on; by default a new one.
+        """
         ax = _size_axes(ax, "Deviance")
         ax.plot(self.size, self.deviance, "o-", markersize=4)
         return ax
@@ -138,6 +147,7 @@ class CVSubsetPath(Frozen, Reported):
         The metric at each size, averaged over the folds by their weight, and its standard error.
     metric : str
     n_folds : int
+        The number of splits into training and held-out rows.
     """
 
     path: SubsetPath
@@ -162,12 +172,15 @@ class CVSubsetPath(Frozen, Reported):
         return self._choices[1]
 
     def model(self, rule: str = "1se") -> Model:
-        """Return the fit to all rows at `size_1se`, or with rule="min" at `size_min`."""
+        """Return the fit to all rows at `size_1se`, or with `rule="min"` at `size_min`."""
         check_choice(rule, "rule", ("1se", "min"))
         return self.path.at(self._choices[rule == "1se"])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the mean score, its standard error and the two chosen sizes; return the Axes."""
+        """Draw the mean score, its standard error and the two chosen sizes; return the Axes.
+
+        `ax` is the Axes to draw on; by default a new one.
+        """
         ax = _size_axes(ax, find_metric(self.metric, self.path._family).label)
         ax.errorbar(self.size, self.mean, self.se, fmt="o", markersize=4, ecolor="0.7")
         ax.axvline(self.size_min, color="0.3", linestyle="--", label=f"min: {self.size_min}")

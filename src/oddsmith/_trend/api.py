@@ -51,6 +51,8 @@ def trend_filter(
         "drop" treats a missing `y` as a gap.
     folds : int
         Each fold holds out every `folds`-th position.
+    n_lam : int
+        The number of lambdas to try if `lam` is left out.
     rule : {"min", "1se"}
         The lambda of least error, or the largest within a standard error of that.
     n_threads : int, optional
@@ -81,8 +83,12 @@ def hp_filter(
 
     Minimises ``sum(w * (y - trend)**2) + lam * sum(diff(trend, 2)**2)``. With `x`, each change
     of slope is squared and divided by half the distance that it spans. The default `lam` is the
-    custom for quarterly data; None or an array asks for cross-validation. The other parameters
-    are those of `trend_filter`.
+    custom for quarterly data; None or an array asks for cross-validation.
+
+    Parameters
+    ----------
+    y, x, weights, missing, folds, n_lam, rule, n_threads
+        As for `trend_filter`.
     """
     series = read_series(y, x, weights, missing)
     return _fit(series, Method(1, squared=True), lam, n_lam, folds, rule, n_threads)

@@ -58,7 +58,7 @@ class Trend(Frozen, Reported):
     _nodes: Indices  # A row for each position that was solved for, rising.
 
     def predict(self, x: Any) -> Floats:
-        """Return the trend at any positions. Beyond the data, the end pieces continue."""
+        """Return the trend at any positions `x`. Beyond the data, the end pieces continue."""
         at = as_numbers(read_positions(x), self._clock)
         nodes = as_numbers(self.x[self._nodes], self._clock)
         return interpolate(nodes, self.fitted[self._nodes], self.order, at)
@@ -68,7 +68,8 @@ class Trend(Frozen, Reported):
     ) -> Axes:
         """Draw the trend, over the series if `y` is passed, and return the Axes.
 
-        Other keywords style the line.
+        `style` goes to `Axes.plot`.
+        `ax` is the Axes to draw on, by default a new one, and `label` names the line in its legend.
         """
         if y is not None:
             y = float_vector(read_column(y, "y"), "y")
