@@ -2,6 +2,9 @@ cimport numpy as cnp
 
 from oddsmith._kernels.simd cimport vec
 
+cdef struct Terms:
+    vec value, slope, curvature
+
 # Arrays with a row of `n_rows` values for each output of the loss.
 cdef struct Derivatives:
     double* slope
@@ -24,4 +27,5 @@ cdef class Loss:
     cdef double evaluate(
         self, Py_ssize_t start, Py_ssize_t stop, const double* eta, Derivatives out, bint expected
     ) noexcept nogil
+    cdef Terms terms(self, vec eta, vec y) noexcept nogil
     cdef vec curvature_growth(self, vec eta) noexcept nogil

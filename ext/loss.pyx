@@ -36,9 +36,6 @@ cnp.import_array()
 cdef extern from "always_inline.h":
     pass
 
-cdef struct Terms:
-    vec value, slope, curvature
-
 # The costly function of eta gets a loop of its own: short loops overlap better in the processor.
 ctypedef vec (*FirstStage)(vec eta) noexcept nogil
 ctypedef Terms (*SecondStage)(vec eta, vec first, vec y) noexcept nogil
@@ -70,6 +67,10 @@ cdef class Loss:
     ) noexcept nogil:
         """Fill `out` for these rows and return their loss. `eta` excludes the offset."""
         return 0
+
+    cdef Terms terms(self, vec eta, vec y) noexcept nogil:
+        """Rows at weight 1, with the expected curvature, for a loss with one output."""
+        return gaussian_terms(eta, eta, y)
 
     cdef vec curvature_growth(self, vec eta) noexcept nogil:
         """The derivative of the log of the expected curvature, for a loss with one output."""
@@ -175,6 +176,9 @@ cdef class Logit(Loss):
     ) noexcept nogil:
         return each_row(self, smaller_odds, logit_terms, start, stop, eta, out)
 
+    cdef Terms terms(self, vec eta, vec y) noexcept nogil:
+        return logit_terms(eta, smaller_odds(eta), y)
+
     cdef vec curvature_growth(self, vec eta) noexcept nogil:
         return 1.0 - 2.0 * logistic(eta)
 
@@ -220,6 +224,9 @@ cdef class Probit(Loss):
             return each_row(self, tail_ratio, probit_information, start, stop, eta, out)
         return each_row(self, tail_ratio, probit_terms, start, stop, eta, out)
 
+    cdef Terms terms(self, vec eta, vec y) noexcept nogil:
+        return probit_information(eta, tail_ratio(eta), y)
+
     cdef vec curvature_growth(self, vec eta) noexcept nogil:
         # The slope at y = 1/2 is half the difference of the two hazards.
         return 2.0 * (probit_terms(eta, tail_ratio(eta), splat(0.5)).slope - eta)
@@ -237,6 +244,9 @@ cdef class Poisson(Loss):
         self, Py_ssize_t start, Py_ssize_t stop, const double* eta, Derivatives out, bint expected
     ) noexcept nogil:
         return each_row(self, exp, poisson_terms, start, stop, eta, out)
+
+    cdef Terms terms(self, vec eta, vec y) noexcept nogil:
+        return poisson_terms(eta, exp(eta), y)
 
     cdef vec curvature_growth(self, vec eta) noexcept nogil:
         return splat(1)

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
-from oddsmith._kernels.design cimport Design
+from oddsmith._kernels.design cimport Design, Selection, selection_of
 from oddsmith._kernels.loss cimport Loss
 from oddsmith._kernels.newton cimport CONVERGED, Newton
 from oddsmith._kernels.products cimport (
@@ -150,6 +150,7 @@ cdef int fit_marker(Fitter self, Result* result) except -1 nogil:
 
 cdef struct Job:
     void* markers
+    Selection chosen
     PyObject** fitters
     Result* results
 
@@ -158,26 +159,25 @@ cdef int fit_group(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Job* job = <Job*>context
     cdef void* fitter = job.fitters[slot]
     cdef Py_ssize_t j, first = index * MARKERS_PER_TASK
-    for j in range(first, min(first + MARKERS_PER_TASK, (<Design>job.markers).n_columns)):
+    for j in range(first, min(first + MARKERS_PER_TASK, job.chosen.count)):
         memset((<Fitter>fitter).marker, 0, (<Fitter>fitter).n_rows * sizeof(double))
-        (<Design>job.markers).add(j, 1, NULL, (<Fitter>fitter).marker)
+        (<Design>job.markers).add(job.chosen.ids[j], 1, NULL, (<Fitter>fitter).marker)
         job.results[j].outcome = fit_marker(<Fitter>fitter, &job.results[j])
     return 0
 
 
-def fit_markers(Design markers not None, list fitters not None):
-    """Return a row (coefficient, standard error, loss, Outcome) for each marker."""
+def fit_markers(Design markers not None, list fitters not None, columns):
+    """Return a row (coefficient, standard error, loss, Outcome) for each of `columns`, or all."""
+    cdef Selection chosen = selection_of(markers, columns)
     cdef PyObject* team[256]
     cdef int slot, n_threads = min(len(fitters), 256)
     for slot in range(n_threads):
         if (<Fitter?>fitters[slot]).n_rows != markers.n_rows:
             raise ValueError("the markers and the covariates differ in their number of rows")
         team[slot] = <PyObject*>fitters[slot]
-    results = np.empty((markers.n_columns, 4))
-    cdef Job job = Job(<void*>markers, &team[0], <Result*>doubles(results, results.size))
+    results = np.empty((chosen.count, 4))
+    cdef Job job = Job(<void*>markers, chosen, &team[0], <Result*>doubles(results, results.size))
+    cdef Py_ssize_t n_tasks = (chosen.count + MARKERS_PER_TASK - 1) // MARKERS_PER_TASK
     with nogil:
-        pool.run(
-            fit_group, &job, (markers.n_columns + MARKERS_PER_TASK - 1) // MARKERS_PER_TASK,
-            n_threads,
-        )
+        pool.run(fit_group, &job, n_tasks, n_threads)
     return results

@@ -57,14 +57,6 @@ class Family:
         """`mean` for a single row, as a float; for classes, an array."""
         raise NotImplementedError
 
-    def mean_slopes(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The first two derivatives of `mean`, for a family with one output."""
-        raise NotImplementedError
-
-    def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
-        """Each row's deviance at weight 1, for binomial and Poisson responses."""
-        raise NotImplementedError
-
     def floor(self, problem: Problem) -> float:
         """The loss of a perfect fit."""
         return 0.0
@@ -94,9 +86,6 @@ class Gaussian(Family):
     def mean_of_one(self, eta: float) -> float:
         return eta
 
-    def mean_slopes(self, eta: Floats) -> tuple[Floats, Floats]:
-        return np.ones_like(eta), np.zeros_like(eta)
-
     def log_likelihood(self, problem: Problem, loss: float) -> float:
         count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
         return -count / 2 * (math.log(4 * math.pi * loss / count) + 1) if loss else math.inf
@@ -125,26 +114,6 @@ class Binomial(Family):
             return 0.5 * math.erfc(-eta / math.sqrt(2))
         odds = math.exp(-abs(eta))
         return (1 if eta > 0 else odds) / (1 + odds)
-
-    def mean_slopes(self, eta: Floats) -> tuple[Floats, Floats]:
-        if self.link == "probit":
-            eta = np.clip(eta, -40, 40)
-            density = elementwise.exp(-0.5 * eta * eta) / math.sqrt(2 * math.pi)
-            return density, -eta * density
-        success, failure = self.mean(eta), self.mean(-eta)
-        return success * failure, success * failure * (failure - success)
-
-    def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
-        from scipy.special import entr, log_ndtr
-
-        def surprise(eta: Floats) -> Floats:
-            if self.link == "probit":
-                return np.negative(log_ndtr(eta))
-            return elementwise.log1p(elementwise.exp(-np.abs(eta))) - np.minimum(eta, 0)
-
-        if ((y == 0) | (y == 1)).all():
-            return 2 * surprise((2 * y - 1) * eta)
-        return 2 * (y * surprise(eta) + (1 - y) * surprise(-eta) - entr(y) - entr(1 - y))
 
     def floor(self, problem: Problem) -> float:
         if problem.trials is None:
@@ -182,15 +151,6 @@ class Poisson(Family):
 
     def mean_of_one(self, eta: float) -> float:
         return math.exp(eta) if eta <= 709 else math.inf
-
-    def mean_slopes(self, eta: Floats) -> tuple[Floats, Floats]:
-        mean = self.mean(eta)
-        return mean, mean
-
-    def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
-        excess = eta - np.log(np.maximum(y, 1e-300))
-        near = y * (np.expm1(np.minimum(excess, 700)) - excess)
-        return 2 * np.where(y > 0, near, self.mean(eta))
 
     def log_likelihood(self, problem: Problem, loss: float) -> float:
         y = problem.y

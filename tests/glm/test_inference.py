@@ -258,6 +258,32 @@ def test_marginal_effects_equal_differences_of_predictions(model, formula):
     assert_allclose(table.se, np.sqrt(np.diag(jacobian @ fit.cov @ jacobian.T)), rtol=1e-4)
 
 
+@each_model
+def test_levels_in_batches_equal_levels_one_at_a_time(model):
+    X, y = simulate(model["family"], 9001, 2)
+    data = {"a": X[:, 0], "b": X[:, 1], "g": np.arange(9001) % 31, "y": y, "one": np.ones(9001)}
+    # An interaction with a constant is the same model, but is not seen to move every row alike.
+    plain, crossed = (
+        om.glm(f"y ~ 0 + {term} + a + b", data, **model).marginal_effects(data, variables="g")
+        for term in ("factor(g)", "factor(g):one")
+    )
+    assert_allclose([plain.estimate, plain.se], [crossed.estimate, crossed.se], atol=1e-9)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_intervals_and_leverage_of_many_rows(storage):
+    X, y = simulate("poisson", 5003, 29, filled=0.05)
+    X[:, 7] = np.arange(5003) % 5
+    stored = STORAGES[storage](X)
+    fit = om.glm(stored, y, family="poisson")
+    design = np.column_stack([np.ones(5003), X.astype(stored.dtype)])
+    variance = np.vecdot(design @ fit.cov, design)
+    found = fit.predict_interval(stored, "link", n_threads=3)
+    assert_allclose(found.se**2, variance, rtol=1e-11)
+    assert (found.se == fit.predict_interval(stored, "link", n_threads=1).se).all()
+    assert_allclose(fit.leverage(stored, y), variance * fit.predict(stored), rtol=1e-10)
+
+
 def test_marginal_effects_that_are_limits_or_undefined():
     X, y = with_separating_dummy()
     data = {"a": X[:, 0], "b": X[:, 1], "flag": X[:, 3] > 0, "y": y}

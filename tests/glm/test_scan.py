@@ -8,7 +8,7 @@ import pytest
 from cases import MODELS, STORAGES, model_id, simulate
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import irls
-from scipy import stats
+from scipy import sparse, stats
 
 import oddsmith as om
 
@@ -77,6 +77,15 @@ def test_rare_constant_aliased_and_extreme_markers(model):
     assert scan.firth.any() == (model["family"] != "gaussian")
     assert np.isnan(scan.coef[40:43]).all()
     assert_same(scan, looped(markers, y, X, **model))
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csc_array, pd.DataFrame])
+def test_least_squares_keeps_its_digits_where_sums_would_cancel(store):
+    X, y = simulate("gaussian", 300, 2)
+    noise = np.random.default_rng(0).normal(size=(300, 1)) * 10.0 ** -np.arange(6)
+    markers = np.column_stack([X[:, :1] + noise, y[:, None] + noise, 1e4 + noise, noise * 1e-60])
+    scan = om.scan(store(markers), y, X, family="gaussian")
+    assert_same(scan, looped(markers, y, X, family="gaussian"))
 
 
 def test_covariates_that_are_aliased_and_separate():

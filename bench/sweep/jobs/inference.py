@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, stdtr
 
 from bench.spec import Contestant, Data, Entry
@@ -31,13 +32,17 @@ def ours(call: Callable[..., Any], read: Any = np.asarray) -> Callable[[Data], E
     return prepare
 
 
+def dense_design(data: Data) -> Any:
+    return with_ones(data.X.toarray() if sparse.issparse(data.X) else data.X)
+
+
 def statsmodels(call: Callable[..., Any], read: Any = np.asarray, kind: str = "GLM") -> Contestant:
     """Time `call(results, X)`."""
 
     def prepare(data: Data, tol: float) -> Entry:
         import statsmodels.api as sm
 
-        X, options = with_ones(data.X), {"disp": 0, "tol": 1e-9, "method": "newton"}
+        X, options = dense_design(data), {"disp": 0, "tol": 1e-9, "method": "newton"}
         if kind == "GLM":
             family = getattr(sm.families, data.family.title())()
             results = sm.GLM(data.y, X, family).fit(**options)
@@ -63,23 +68,42 @@ def with_clusters(data: Data) -> None:
 
 
 def robust(data: Data, cov: str, clustered: bool = False) -> Entry:
+    """The answer is sorted, since statsmodels puts the factors of a formula first."""
     import oddsmith as om
 
     cluster = data.groups if clustered else None
-    return lambda: om.glm(data.X, data.y, family=data.family, cov=cov, cluster=cluster).se, np.array
+    return lambda: om.glm(data.X, data.y, family=data.family, cov=cov, cluster=cluster).se, np.sort
 
 
-def statsmodels_robust(cov: str) -> Contestant:
-    def prepare(data: Data, tol: float) -> Entry:
-        import statsmodels.api as sm
+def statsmodels_robust(cov: str, data: Data, tol: float, by_formula: bool = False) -> Entry:
+    import statsmodels.api as sm
 
-        X, model = with_ones(data.X), sm.OLS if data.family == "gaussian" else sm.Logit
-        options = {} if data.family == "gaussian" else {"disp": 0, "tol": tol}
-        if cov == "cluster":
-            options["cov_kwds"] = {"groups": data.groups}
-        return lambda: model(data.y, X).fit(cov_type=cov, **options).bse, np.array
+    model, X = sm.OLS if data.family == "gaussian" else sm.Logit, dense_design(data)
+    build = (
+        partial(model.from_formula, data.formula, data.frame)
+        if by_formula
+        else partial(model, data.y, X)
+    )
+    options = {} if data.family == "gaussian" else {"disp": 0, "tol": tol}
+    if cov == "cluster":
+        options["cov_kwds"] = {"groups": data.groups}
+    return lambda: build().fit(cov_type=cov, **options).bse, np.sort
 
-    return Contestant("statsmodels", "statsmodels", prepare, None if cov == "HC3" else 1e-4)
+
+def robust_peers(cov: str, tol: float | None) -> list[list[Contestant]]:
+    """Return the peers of arrays, and of a formula."""
+    prepare = partial(statsmodels_robust, cov)
+    each = prepare, partial(prepare, by_formula=True)
+    return [[Contestant("statsmodels", "statsmodels", one, tol)] for one in each]
+
+
+def intervals_by_formula(data: Data, tol: float) -> Entry:
+    import statsmodels.api as sm
+
+    results = sm.GLM.from_formula(data.formula, data.frame, family=sm.families.Binomial()).fit(
+        tol=1e-13
+    )
+    return lambda: results.get_prediction(data.frame).conf_int(), np.transpose
 
 
 def drop_each(data: Data, tol: float) -> Entry:
@@ -178,7 +202,9 @@ def limits(table: Any) -> Any:
 
 SHAPES = [(170, 6), (9_000, 13), (90_000, 13)]
 SMALLER = [(170, 6), (2_300, 9), (23_000, 9)]
-job = partial(Job, shapes=SHAPES, kinds=["whole", "binary", "correlated", "sparse"], real=["Mroz"])
+job = partial(Job, shapes=SHAPES, kinds=["whole", "binary", "correlated"], real=["Mroz"])
+# statsmodels needs sparse samples dense.
+stored = partial(job, shapes=[(2_300, 9)], kinds=["sparse"], real=[])
 brief = partial(job, forms=["C", "Fortran", "formula"], kinds=["whole", "rare"])
 # These never see the rows.
 rowless = partial(brief, forms=["C"], shapes=[(170, 6), (2_300, 90)], kinds=["whole"])
@@ -187,6 +213,15 @@ scanning = partial(
     extend=with_markers,
     shapes=SMALLER,
     forms=["C", "Fortran", "float32", "integer", "pandas", "polars", "pyarrow"],
+)
+CLUSTERED = partial(robust, cov="HC1", clustered=True), *robust_peers("cluster", 1e-4)
+RESIDUALS = (
+    ours(lambda fit, *data: fit.residuals(*data)),
+    [statsmodels(lambda results, X: results.resid_deviance)],
+)
+LEVERAGE = (
+    ours(lambda fit, *data: fit.leverage(*data)),
+    [statsmodels(lambda results, X: results.get_hat_matrix_diag())],
 )
 
 JOBS = [
@@ -218,30 +253,17 @@ JOBS = [
         [Contestant("statsmodels", "statsmodels", drop_each, 1e-2)],
         shapes=SMALLER,
     ),
-    brief("glm-robust", partial(robust, cov="HC0"), [statsmodels_robust("HC0")]),
-    brief("glm-hc3", partial(robust, cov="HC3"), [statsmodels_robust("HC3")], family="gaussian"),
-    job(
-        "glm-clustered",
-        partial(robust, cov="HC1", clustered=True),
-        [statsmodels_robust("cluster")],
-        extend=with_clusters,
-    ),
-    job(
-        "fit-residuals",
-        ours(lambda fit, *data: fit.residuals(*data)),
-        [statsmodels(lambda results, X: results.resid_deviance)],
-    ),
+    brief("glm-robust", partial(robust, cov="HC0"), *robust_peers("HC0", 1e-4)),
+    brief("glm-hc3", partial(robust, cov="HC3"), *robust_peers("HC3", None), family="gaussian"),
+    job("glm-clustered", *CLUSTERED, extend=with_clusters),
+    job("fit-residuals", *RESIDUALS),
     brief(
         "fit-residuals-pearson",
         ours(lambda fit, *data: fit.residuals(*data, type="pearson")),
         [statsmodels(lambda results, X: results.resid_pearson)],
         family="poisson",
     ),
-    job(
-        "fit-leverage",
-        ours(lambda fit, *data: fit.leverage(*data)),
-        [statsmodels(lambda results, X: results.get_hat_matrix_diag())],
-    ),
+    job("fit-leverage", *LEVERAGE),
     brief(
         "fit-cooks-distance",
         ours(lambda fit, *data: fit.cooks_distance(*data)),
@@ -255,6 +277,7 @@ JOBS = [
         "fit-predict-interval",
         ours(lambda fit, rows, _: fit.predict_interval(rows), limits),
         [statsmodels(lambda results, X: results.get_prediction(X).conf_int(), np.transpose)],
+        [Contestant("statsmodels", "statsmodels", intervals_by_formula)],
     ),
     job(
         "fit-marginal-effects",
@@ -278,6 +301,9 @@ JOBS = [
         forms=["Fortran"],
         kinds=["whole"],
     ),
+    stored("fit-residuals-sparse", *RESIDUALS),
+    stored("fit-leverage-sparse", *LEVERAGE),
+    stored("glm-clustered-sparse", *CLUSTERED, extend=with_clusters),
     scanning(
         "scan",
         scan_markers,

@@ -15,6 +15,7 @@ from oddsmith._glm.influence import Influence
 from oddsmith._input import Problem
 from oddsmith._input.columns import read_column
 from oddsmith._input.factors import as_factor, factor_of_objects
+from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.gram import weighted_gram
@@ -22,6 +23,7 @@ from oddsmith._kernels.newton import Newton
 from oddsmith._matrix import Block, Codes, Floats, Matrix
 
 SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
+_CLEAR_PIVOT = 1e-6  # Below this share of the largest, eigenvalues decide the rank.
 
 
 class Sandwich(NamedTuple):
@@ -47,41 +49,64 @@ class Sandwich(NamedTuple):
             raise ValueError("cluster holds only one cluster; at least two are needed")
         return Sandwich(kind, copies, Codes(codes, len(levels)), count)
 
+    def check_size(self, n_obs: float, rank: int) -> None:
+        if n_obs <= rank:
+            raise ValueError(
+                f"cov={self.kind!r} needs more observations than coefficients, but there are "
+                f"{n_obs:g} for {rank:,}; weights count as observations unless "
+                "weight_kind='sampling'"
+            )
+
+    def summed_meat(self, influence: Influence, problem: Problem) -> Floats:
+        """Sum the squares of the rows' scores."""
+        design, score, weights = influence.design, influence.score, problem.weights
+        share: Floats | float = 1.0
+        if self.copies and weights is not None:
+            share = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
+        if self.kind in ("HC2", "HC3"):
+            score = influence.inflated_score(0.5 if self.kind == "HC2" else 1, share)
+            if np.count_nonzero(undefined := np.isnan(score)):
+                row = undefined.any(axis=0).argmax()
+                raise ValueError(
+                    f"cov={self.kind!r} is undefined, because row "
+                    f"{row if problem.rows is None else problem.rows[row]} has leverage 1: it "
+                    "alone decides a coefficient; 'HC0' and 'HC1' are defined"
+                )
+        n_outputs, width = len(score), design.n_columns
+        meat = np.empty((n_outputs, width, n_outputs, width))
+        for k, m in combinations_with_replacement(range(n_outputs), 2):
+            meat[k, :, m] = meat[m, :, k] = weighted_gram(design, score[k] * share * score[m])
+        return meat.reshape(n_outputs * width, -1)
+
+    def root(self, bread: Floats, meat: Floats, n_obs: float, n_threads: int) -> Floats:
+        """Return a root of the covariance, given `bread`, a root of the inverse information."""
+        rank, n_clusters = len(bread), self.n_clusters
+        scale = 1.0 if n_clusters is None else n_clusters / (n_clusters - 1)
+        if self.kind == "HC1":
+            scale *= (n_obs - (n_clusters is not None)) / (n_obs - rank)
+        inner = bread.T @ meat @ bread
+        inner *= scale
+        # With few clusters the meat is singular, and tests must be able to see that.
+        n_lacking = 0 if n_clusters is None else max(rank - n_clusters + 1, 0)
+        factor = factor_with_gaps(inner, _CLEAR_PIVOT, n_threads)
+        pivots = factor.diagonal().tolist()
+        if n_lacking or not min(pivots) ** 2 > _CLEAR_PIVOT * max(pivots) ** 2:
+            values, axes = np.linalg.eigh(inner)
+            values[values < 1e-14 * values[-1]] = 0
+            values[:n_lacking] = 0
+            factor = axes * np.sqrt(values)
+        return bread @ factor
+
 
 def sandwich_root(found: Estimate, problem: Problem, sandwich: Sandwich, n_obs: float) -> Floats:
     """Return a root of bread @ meat @ bread, in the coordinates of `found.basis`."""
-    influence, kind, rank = Influence(found), sandwich.kind, found.coef.size
-    share: Floats | float = 1.0
-    if sandwich.copies and (weights := problem.weights) is not None:
-        share = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
-    if n_obs <= rank:
-        raise ValueError(
-            f"cov={kind!r} needs more observations than coefficients, but there are {n_obs:g} "
-            f"for {rank:,}; weights count as observations unless weight_kind='sampling'"
-        )
-    score, n_clusters = influence.score, sandwich.n_clusters
-    if kind in ("HC2", "HC3"):
-        score = influence.inflated_score(0.5 if kind == "HC2" else 1, share)
-        if (undefined := np.isnan(score).any(axis=0)).any():
-            row = undefined.argmax() if problem.rows is None else problem.rows[undefined.argmax()]
-            raise ValueError(
-                f"cov={kind!r} is undefined, because row {row} has leverage 1: it alone decides "
-                "a coefficient; 'HC0' and 'HC1' are defined"
-            )
-    if sandwich.clusters is None or n_clusters is None:
-        meat = summed_meat(influence.design, score, share)
-        scale = n_obs / (n_obs - rank) if kind == "HC1" else 1
+    sandwich.check_size(n_obs, found.coef.size)
+    influence = Influence.at(found)
+    if sandwich.clusters is None:
+        meat = sandwich.summed_meat(influence, problem)
     else:
-        meat = _clustered_meat(found.basis, score, sandwich.clusters)
-        scale = n_clusters / (n_clusters - 1)
-        scale *= (n_obs - 1) / (n_obs - rank) if kind == "HC1" else 1
-    bread = influence.root
-    values, axes = np.linalg.eigh(bread.T @ meat @ bread)
-    # With few clusters the meat is singular, and tests must be able to see that.
-    values[values < 1e-14 * values[-1]] = 0
-    values[: max(rank - (n_clusters or rank + 1) + 1, 0)] = 0
-    root: Floats = bread @ (axes * np.sqrt(scale * values))
-    return root
+        meat = _clustered_meat(found.basis, influence.score, sandwich.clusters)
+    return sandwich.root(influence.root, meat, n_obs, influence.design.n_threads)
 
 
 def augmented_root(found: Estimate) -> Floats:
@@ -90,14 +115,6 @@ def augmented_root(found: Estimate) -> Floats:
     newton.pivot_tolerance = 0
     newton.minimise()
     return newton.covariance_root()[0]
-
-
-def summed_meat(design: Design, score: Floats, share: Floats | float) -> Floats:
-    n_outputs, width = len(score), design.n_columns
-    meat = np.empty((n_outputs, width, n_outputs, width))
-    for k, m in combinations_with_replacement(range(n_outputs), 2):
-        meat[k, :, m] = meat[m, :, k] = weighted_gram(design, score[k] * share * score[m])
-    return meat.reshape(n_outputs * width, -1)
 
 
 def _clustered_meat(basis: Basis, score: Floats, clusters: Codes) -> Floats:

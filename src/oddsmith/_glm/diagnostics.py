@@ -4,52 +4,43 @@ from __future__ import annotations
 
 import numpy as np
 
-from oddsmith._families import total_weights
-from oddsmith._glm.influence import Influence
 from oddsmith._glm.training import Training
+from oddsmith._kernels.residuals import Kind, to_residuals
 from oddsmith._matrix import Floats
+from oddsmith._options import check_choice
 
-RESIDUAL_TYPES = ("deviance", "pearson", "response", "working")
+_KINDS = {kind.name.lower(): kind for kind in Kind}
 
 
 def residuals(training: Training, type: str) -> Floats:
-    if type not in RESIDUAL_TYPES:
-        choices = ", ".join(map(repr, RESIDUAL_TYPES))
-        raise ValueError(f"type must be one of {choices}, not {type!r}")
-    eta = training.linear_predictors()
-    unweighted = _of_classes if training.fit.family == "multinomial" else _of_one_output
-    with np.errstate(divide="ignore", invalid="ignore"):
-        values = unweighted(training, eta, type)
-        weights = total_weights(training.problem)
-        if weights is not None and type in ("deviance", "pearson"):
-            values = np.where(weights > 0, values * np.sqrt(weights), 0)
-    return training.in_place(values.T)
+    check_choice(type, "type", tuple(_KINDS))
+    find = _of_classes if training.fit.coef.ndim == 2 else _of_one_output
+    return training.in_place(find(training, type))
 
 
-def _of_one_output(training: Training, eta: Floats, kind: str) -> Floats:
-    family, y = training.fit._family, training.problem.y
-    if kind == "response" or family.name == "gaussian":
-        values: Floats = y - family.mean(eta)[0]
-        return values
-    separated = np.flatnonzero(np.isinf(eta[0]))
-    sides = np.sign(eta[0, separated])
-    eta[0, separated] = 0
-    if kind == "deviance":
-        values = family.unit_deviance(y, eta[0])
-        np.sqrt(np.abs(values, out=values), out=values)
-        np.copysign(values, y - family.mean(eta)[0], out=values)
-    else:
-        # The kernel's derivatives keep the digits that y - mean loses in the tails.
-        _, slope, curvature = type(training.target.loss)(y).derivatives(eta, True)
-        scale = curvature[0] if kind == "working" else np.sqrt(curvature[0])
-        values = np.where(slope[0] == 0, 0, -slope[0] / scale)
-    values[separated] = sides if kind == "working" and family.link != "probit" else 0
+def _of_one_output(training: Training, kind: str) -> Floats:
+    family, problem, loss = training.fit._family, training.problem, training.target.loss
+    options = _KINDS[kind], problem.trials is not None, training.n_threads
+    values: Floats = training.evaluated(lambda eta: (to_residuals(loss, eta, *options), eta[0]))
+    if (moves := training.moves()) is not None:
+        separated = np.flatnonzero(np.abs(moves[0]) > 1)
+        sides = np.sign(moves[0, separated])
+        if kind == "response":
+            values[separated] = problem.y[separated] - family.mean(sides * np.inf)
+        else:
+            values[separated] = sides if kind == "working" and family.link != "probit" else 0
     return values
 
 
-def _of_classes(training: Training, eta: Floats, kind: str) -> Floats:
-    shares = training.fit._family.mean(eta)
-    observed = np.arange(len(eta))[:, None] == training.problem.y
+@np.errstate(divide="ignore", invalid="ignore")
+def _of_classes(training: Training, kind: str) -> Floats:
+    fit, problem, loss = training.fit, training.problem, training.target.loss
+    outputs = training.evaluated(lambda eta: (2 * loss.derivatives(eta)[0], eta))
+    eta = np.vstack([np.zeros(loss.n_rows), outputs])
+    if problem.offset is not None:
+        eta += problem.offset.T
+    shares = fit._family.mean(fit._at_limit(eta, training.moves()))
+    observed = np.arange(len(eta))[:, None] == problem.y
     values: Floats
     if kind == "response":
         values = observed - shares
@@ -60,15 +51,17 @@ def _of_classes(training: Training, eta: Floats, kind: str) -> Floats:
         values = ratios[1:] - ratios[0]
     else:
         values = np.sqrt(-2 * np.log(shares.T[observed.T]))
-    return values
+    if problem.weights is not None and kind in ("deviance", "pearson"):
+        values = np.where(problem.weights > 0, values * np.sqrt(problem.weights), 0)
+    return values.T
 
 
 def leverage(training: Training) -> Floats:
-    return training.in_place(Influence(training.found).leverage())
+    return training.in_place(training.influence().leverage())
 
 
 def cooks_distance(training: Training) -> Floats:
-    influence, fit = Influence(training.found), training.fit
+    influence, fit = training.influence(), training.fit
     score = influence.inflated_score(1)
     shift = np.einsum("ki,kmi,mi->i", score, influence.spread, score)
     with np.errstate(divide="ignore", invalid="ignore"):

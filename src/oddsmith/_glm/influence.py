@@ -6,42 +6,30 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith._errors import require_memory
 from oddsmith._families import find_family
 from oddsmith._glm.estimate import Estimate
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.loss import Loss
 from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.spread import predictor_covariances
 from oddsmith._matrix import Floats
 
-_BATCH = 6
 CERTAIN = 1 - 1e-10  # A leverage above this is 1, but for rounding.
-
-
-def predictor_covariances(design: Design, root: Floats) -> Floats:
-    """Return the covariance of each row's linear predictors, shaped (output, output, row).
-
-    Summing squares along the root's columns loses half as many digits as x' cov x would.
-    """
-    n_outputs = len(root) // design.n_columns
-    require_memory(32 * n_outputs**2 * design.n_rows, "a covariance for each row")
-    total = np.zeros((n_outputs, n_outputs, design.n_rows))
-    for start in range(0, root.shape[1], _BATCH):
-        directions = np.ascontiguousarray(root[:, start : start + _BATCH].T)
-        along = multiply(design, directions.reshape(-1, design.n_columns))
-        along = along.reshape(len(directions), n_outputs, design.n_rows)
-        total += np.einsum("dki,dmi->kmi", along, along)
-    return total
 
 
 class Influence:
     """`score` has a row for each output, and includes the weights. Separated rows have none."""
 
-    def __init__(self, found: Estimate) -> None:
-        assert found.root is not None
-        self.design, self.loss, self.root = found.basis.design, found.loss, found.root
-        self.eta = multiply(self.design, found.coef)
-        _, slope, self.curvature = self.loss.derivatives(self.eta, True)
+    def __init__(self, design: Design, loss: Loss, eta: Floats, root: Floats) -> None:
+        self.design, self.loss, self.eta, self.root = design, loss, eta, root
+        self.value, slope, self.curvature = loss.derivatives(eta, True)
         self.score = np.negative(slope, out=slope)
+
+    @staticmethod
+    def at(found: Estimate) -> Influence:
+        assert found.root is not None
+        design = found.basis.design
+        return Influence(design, found.loss, multiply(design, found.coef), found.root)
 
     @cached_property
     def spread(self) -> Floats:
@@ -59,7 +47,8 @@ class Influence:
     def inflated_score(self, power: float, share: Floats | float = 1.0) -> Floats:
         """Divide by (1 - `share` * leverage) to the power 1 or 1/2; NaN where that is 0."""
         if not self.loss.coupled:
-            return self.score / _complement(self.leverage() * share) ** power
+            rest = _complement(self.leverage() * share)
+            return self.score / (rest if power == 1 else np.sqrt(rest))
         root = self._curvature_root() * np.sqrt(share * np.ones(self.loss.n_rows))[:, None, None]
         pulled = root.mT @ self.spread.transpose(2, 0, 1)
         leverages, axes = np.linalg.eigh(pulled @ root)
@@ -83,4 +72,6 @@ class Influence:
 
 
 def _complement(leverage: Floats) -> Floats:
-    return np.where(leverage < CERTAIN, 1 - leverage, np.nan)
+    rest = 1 - leverage
+    rest[leverage >= CERTAIN] = np.nan
+    return rest

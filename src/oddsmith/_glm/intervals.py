@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.hypotheses import positions_of, require_likelihood
-from oddsmith._glm.influence import predictor_covariances
 from oddsmith._glm.profile import Profile
 from oddsmith._glm.table import Table, critical_value, two_sided, wald_columns
 from oddsmith._glm.training import Training
-from oddsmith._kernels import elementwise
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.means import mean_intervals
 from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.spread import predictor_covariances
 from oddsmith._matrix import Floats
+from oddsmith._options import check_choice
 
 
 def coefficient_table(
@@ -46,38 +47,32 @@ def coefficient_table(
 def predict_interval(
     fit: Fit, data: Any, level: float, type: str, offset: Any, n_threads: int | None
 ) -> Table:
-    if type not in ("response", "link"):
-        raise ValueError(f"type must be 'response' or 'link', not {type!r}")
-    root, z = fit._checked_root(), critical_value(level, fit._df_of_t)
+    check_choice(type, "type", ("response", "link"))
+    root, z, threads = (
+        fit._checked_root(),
+        critical_value(level, fit._df_of_t),
+        thread_count(n_threads),
+    )
     matrix, offsets = fit.recipe.matrix(data, offset)
-    eta = fit._predict(matrix, offsets, "link", n_threads).T.reshape(-1, matrix.n_rows)
-    design = Design(matrix, fit.recipe.intercept, thread_count(n_threads))
-    spread = predictor_covariances(design, root)
-    is_multinomial, classes = fit.family == "multinomial", None
-    mean: Callable[[Floats], Floats]
-    if is_multinomial and type == "response":
-        shares = fit._predict(matrix, offsets, "response", n_threads).T
-        eta, se = _log_odds_of_each_class(shares, spread)
-        estimate, slope, classes = shares, shares * (1 - shares), fit.classes
-        mean = elementwise.logistic
+    is_multinomial, link = fit.coef.ndim == 2, fit.link if type == "response" else "identity"
+    of_shares = is_multinomial and type == "response"
+    predicted = fit._predict(matrix, offsets, "response" if of_shares else "link", threads).T
+    spread = predictor_covariances(Design(matrix, fit.recipe.intercept, threads), root)
+    if of_shares:
+        eta, variance = _log_odds_of_each_class(predicted, spread)
     else:
-        se = np.sqrt(np.einsum("kki->ki", spread))
-        classes = (fit.classes or ())[1:] if is_multinomial else None
-        mean = fit._family.mean if type == "response" else np.array
-        estimate = mean(eta)
-        slope = fit._family.mean_slopes(eta)[0] if type == "response" else np.ones(1)
-    se[np.isinf(eta)] = np.nan
-    low, high = (mean(np.ascontiguousarray(eta + side * se)) for side in (-z, z))
-    columns = {"estimate": estimate, "se": se * slope, "low": low, "high": high}
-    for end in low, high:
-        end[np.isnan(se)] = np.nan
-    columns = {name: values.T if is_multinomial else values[0] for name, values in columns.items()}
+        eta, variance = predicted, np.ascontiguousarray(spread.diagonal().T)
+    found = mean_intervals(link, np.ascontiguousarray(eta), variance, z, threads)
+    if of_shares:
+        found[0] = predicted
+    columns = {name: found[k].T for k, name in enumerate(("estimate", "se", "low", "high"))}
+    classes = (fit.classes or ())[-len(eta) :] if is_multinomial else None
     what = "mean" if type == "response" else "linear predictor"
     return Table(f"Predicted {what}, with {100 * level:g}% intervals", None, columns, (), classes)
 
 
 def _log_odds_of_each_class(shares: Floats, spread: Floats) -> tuple[Floats, Floats]:
-    """Return each class's log odds against all of the others, and their standard errors."""
+    """Return each class's log odds against all of the others, and their variances."""
     log_odds, variances = np.empty((2, *shares.shape))
     with np.errstate(divide="ignore", invalid="ignore"):
         for k, share in enumerate(shares):
@@ -86,4 +81,4 @@ def _log_odds_of_each_class(shares: Floats, spread: Floats) -> tuple[Floats, Flo
             gradient[k] = 1
             log_odds[k] = np.log(share) - np.log(rest)
             variances[k] = np.einsum("ki,kmi,mi->i", gradient[1:], spread, gradient[1:])
-    return log_odds, np.sqrt(np.maximum(variances, 0))
+    return log_odds, np.maximum(variances, 0)

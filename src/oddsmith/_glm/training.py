@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from oddsmith._errors import ConvergenceError
 from oddsmith._glm.estimate import Estimate, estimate
+from oddsmith._glm.influence import Influence
 from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._input.problem import prepare_again
-from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.elementwise import row_lengths
+from oddsmith._kernels.passes import moments, multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats
 
 if TYPE_CHECKING:
     from oddsmith._glm.fit import Fit
+
+# Columns as given, not centred, cost a leverage the root of their variance inflation in accuracy.
+_MAX_INFLATION = 1e8
+_Result = TypeVar("_Result")
 
 
 def count_observations(problem: Problem) -> float:
@@ -88,20 +96,46 @@ class Training:
             self._require(f"coefficient of {fit._labels[j]}", coef.flat[j], fitted[j])
         return found
 
-    def linear_predictors(self) -> Floats:
-        """A row for each output and for a baseline class, with the offset and any infinities."""
-        fit, problem, level = self.fit, self.problem, self.target.level
+    def evaluated(self, evaluate: Callable[[Floats], tuple[float, _Result]]) -> _Result:
+        """Call a function of the linear predictors as the loss takes them, without the offset.
+
+        It returns their deviance, which shows whether they are the fit's, and its result.
+        """
+        deviance, result = evaluate(self._products())
+        if self._is_fitted(deviance):
+            return result
+        # Other data, separation, or coefficients too ill-conditioned to reproduce the fit.
+        return evaluate(multiply(self.found.basis.design, self.found.coef))[1]
+
+    def moves(self) -> Floats | None:
+        """How far each row moves along the separating direction, if there is one."""
+        return self.fit._moves(self.problem.matrix, self.n_threads)
+
+    def influence(self) -> Influence:
+        """Use the fit's own covariance where that keeps its digits, and otherwise fit again."""
+        fit, problem = self.fit, self.problem
+        if fit.cov_type == "model" and fit._finite is None and not fit.firth and fit.dispersion > 0:
+            design = Design(problem.matrix, fit.recipe.intercept, self.n_threads)
+            root = fit._checked_root() / math.sqrt(fit.dispersion)
+            influence = Influence(design, self.target.loss, self._products(), root)
+            if self._is_fitted(2 * (influence.value - self.floor)):
+                information = [moments(design, weights)[1] for weights in influence.curvature]
+                if np.concatenate(information) @ row_lengths(root) ** 2 < _MAX_INFLATION:
+                    return influence
+        return Influence.at(self.found)
+
+    def _products(self) -> Floats:
+        fit, problem = self.fit, self.problem
         if problem.rows is not None:
             refuse_non_finite(problem.matrix, fit.recipe, problem.rows)
-        eta = linear_predictors(fit.recipe, problem.matrix, fit._weights, self.n_threads)
-        outputs = eta[fit._has_baseline :]
-        value = self.target.loss.derivatives(outputs - level if level else outputs)[0]
-        if not math.isclose(2 * (value - self.floor), fit.deviance, rel_tol=1e-11):
-            # Other data, separation, or coefficients too ill-conditioned to reproduce the fit.
-            outputs[:] = multiply(self.found.basis.design, self.found.coef) + level
-        if problem.offset is not None:
-            eta += problem.offset.T
-        return fit._at_limit(eta, fit._moves(problem.matrix, self.n_threads))
+        coef = fit._weights[fit._has_baseline :]
+        eta = linear_predictors(fit.recipe, problem.matrix, coef, self.n_threads)
+        if self.target.level:
+            eta -= self.target.level
+        return eta
+
+    def _is_fitted(self, deviance: float) -> bool:
+        return math.isclose(deviance, self.fit.deviance, rel_tol=1e-11)
 
     def in_place(self, values: Floats) -> Floats:
         """Give the rows that were dropped NaN, so that the result lines up with the data."""

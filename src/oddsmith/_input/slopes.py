@@ -37,7 +37,10 @@ def terms_with(layout: Layout, features: set[int]) -> tuple[Layout, Indices]:
         if any(part.feature in features for part in term.parts):
             terms.append(term)
             columns += span
-    return layout._replace(terms=tuple(terms)), np.array(columns, np.intp)
+    # A factor that these terms lack is then not evaluated.
+    used = {part.feature for term in terms for part in term.parts}
+    kept = (f if j in used else f._replace(levels=None) for j, f in enumerate(layout.features))
+    return layout._replace(terms=tuple(terms), features=tuple(kept)), np.array(columns, np.intp)
 
 
 def matrix_slopes(

@@ -2,7 +2,7 @@ from enum import IntEnum
 
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.loss import Loss
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Indices
 
 class Outcome(IntEnum):
     FITTED = 0
@@ -21,4 +21,4 @@ class Fitter:
         drop: bool,
     ) -> None: ...
 
-def fit_markers(markers: Design, fitters: list[Fitter]) -> Floats: ...
+def fit_markers(markers: Design, fitters: list[Fitter], columns: Indices | None) -> Floats: ...

@@ -1,0 +1,125 @@
+"""Fit markers one at a time, each from the fit to the covariates alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oddsmith._families import Family
+from oddsmith._glm.api import fit_problem
+from oddsmith._glm.estimate import estimate
+from oddsmith._glm.training import count_observations
+from oddsmith._input import Problem
+from oddsmith._input.evaluate import column_title
+from oddsmith._input.vectors import check_finite
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.passes import moments, multiply
+from oddsmith._kernels.scan import Fitter, Outcome, fit_markers
+from oddsmith._matrix import Floats, Matrix
+
+_LEAST_SHARE = 1e-3  # of a sum of squares that may be left after a subtraction
+
+
+class NullModel:
+    """The fit without any marker, from which each marker's fit starts."""
+
+    def __init__(self, problem: Problem, family: Family, drop: bool, n_threads: int) -> None:
+        self.problem, self.family, self.drop, self.n_threads = problem, family, drop, n_threads
+        target, intercept = family.target(problem), problem.recipe.intercept
+        loss, n_rows = target.loss, len(problem.y)
+        eta, covariates, separated = np.zeros((1, n_rows)), np.zeros((0, n_rows)), False
+        if intercept or not _is_all_zero(problem.matrix):
+            found = estimate(problem, target, firth=False, want_root=True, n_threads=n_threads)
+            assert found.root is not None
+            loss, separated = found.loss, found.separation is not None
+            eta = multiply(found.basis.design, found.coef)
+            covariates = multiply(found.basis.design, found.root.T[found.root.any(axis=0)])
+        self.value, slope, self.information = loss.derivatives(eta[0], expected=True)
+        self.loss, self.eta, self.covariates, self.separated = loss, eta[0], covariates, separated
+        self.df_residual = count_observations(problem) - len(covariates) - 1
+        if loss.quadratic:
+            # A marker's products with these give its least-squares fit.
+            self.probes = np.vstack([self.information, slope, covariates])
+            if loss.row_weights is not None:
+                self.probes[2:] *= loss.row_weights
+
+    @cached_property
+    def fitters(self) -> list[Fitter]:
+        loss, intercept = self.loss, self.problem.recipe.intercept
+        offset = self.eta if loss.row_offset is None else self.eta + loss.row_offset
+        loss = type(loss)(loss.response, loss.row_weights, offset)
+        # Firth's fit uses every row, so it cannot build on covariates that have set some aside.
+        ceiling = {"binomial": 1, "poisson": math.inf}.get(self.family.name, math.nan)
+        options = self.information, intercept, math.nan if self.separated else ceiling, self.drop
+        return [Fitter(loss, self.covariates, *options) for _ in range(self.n_threads)]
+
+    def fit(self, markers: Matrix, labels: Sequence[int | str]) -> Floats:
+        """Return a row (coefficient, standard error, degrees of freedom, Outcome) for each."""
+        design = Design(markers, False, self.n_threads)
+        if self.loss.quadratic:
+            results = self._least_squares(markers, design)
+        else:
+            results = fit_markers(design, self.fitters, None)
+        for j in (results[:, 3] == Outcome.UNSETTLED).nonzero()[0].tolist():
+            results[j] = self._fit_with_care(design, j, labels[j])
+        return results
+
+    @np.errstate(all="ignore")
+    def _least_squares(self, markers: Matrix, design: Design) -> Floats:
+        """Fit from one pass over the markers, but for those whose sums would lose their digits."""
+        intercept, weights = self.problem.recipe.intercept, self.loss.row_weights
+        centred = Design(markers, True, self.n_threads, True, weights) if intercept else design
+        sums = moments(centred, self.probes)[:, intercept:]
+        slopes, along, squares = sums[1], sums[2:-1], sums[-1]
+        spread = squares - np.einsum("kj,kj->j", along, along)
+        results = np.empty((markers.n_columns, 4))
+        coef, se, loss, outcome = results.T
+        coef[:], se[:], outcome[:] = -slopes / spread, spread**-0.5, Outcome.FITTED
+        loss[:] = self.value + coef * slopes / 2
+        least = _LEAST_SHARE * squares + 1e-200
+        least += 1e-20 * self.loss.total_weight * centred.shift[intercept:] ** 2
+        doubtful = (~((spread > least) & (loss > _LEAST_SHARE * self.value))).nonzero()[0]
+        spare = np.full(len(results), float(self.df_residual))
+        if len(doubtful):
+            results[doubtful] = fit_markers(design, self.fitters, doubtful)
+            for j in np.flatnonzero(np.isnan(squares) & self.drop).tolist():
+                spare[j] = count_observations(self._with(design, j)) - len(self.covariates) - 1
+        se *= np.sqrt(2 * np.maximum(loss, 0) / np.where(spare > 0, spare, np.nan))
+        results[:, 2] = spare
+        return results
+
+    def _with(self, markers: Design, j: int) -> Problem:
+        """The problem that has marker j as its last column."""
+        problem = self.problem
+        values = multiply(markers, np.ones((1, 1)), np.array([j])).T
+        if self.drop and (gaps := np.isnan(values[:, 0])).any():
+            weights = np.where(gaps, 0.0, 1.0 if problem.weights is None else problem.weights)
+            values[gaps], problem = 0, problem._replace(weights=weights)
+        blocks, n_rows, n_columns = problem.matrix
+        recipe = replace(problem.recipe, source=n_columns + 1)
+        return problem._replace(
+            matrix=Matrix((*blocks, values), n_rows, n_columns + 1), recipe=recipe
+        )
+
+    def _fit_with_care(self, markers: Design, j: int, label: int | str) -> tuple[float, ...]:
+        problem = self._with(markers, j)
+        title = column_title(label) if isinstance(label, str) else f"column {label} of markers"
+        values: Any = problem.matrix.blocks[-1]
+        check_finite(values[:, 0], title, problem.rows)
+        left = problem.y if problem.weights is None else problem.y[problem.weights > 0]
+        if self.drop and len(np.unique(left)) < 2:
+            return math.nan, math.nan, math.nan, Outcome.CONSTANT
+        fit = fit_problem(problem, self.family, False, True, self.n_threads)
+        if np.isinf(fit.coef[-1]):
+            fit = fit_problem(problem, self.family, True, True, self.n_threads)
+        outcome = Outcome.FITTED_BY_FIRTH if fit.firth else Outcome.FITTED
+        return fit.coef[-1], fit.se[-1], fit.df_residual, outcome
+
+
+def _is_all_zero(matrix: Matrix) -> bool:
+    return not moments(Design(matrix, False, 1), np.ones(matrix.n_rows))[1].any()
