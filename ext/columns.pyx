@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport labs
 
+cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.integers cimport excess, small_to_double
 from oddsmith._kernels.products cimport dot
@@ -31,6 +32,7 @@ ctypedef fused real:
 
 cdef enum:
     PIECE = 1024  # Summing in pieces keeps the rounding small.
+    BAND = 8192  # Rows that one task scans.
 
 cdef double[PIECE] ONES
 for _ in range(PIECE):
@@ -42,6 +44,7 @@ cdef struct Run:
     cnp.npy_intp[2] shape
     cnp.npy_intp[2] strides
     int dtype
+    bint is_finite
 
 
 def all_at_least(cnp.ndarray values not None, double floor):
@@ -235,6 +238,18 @@ cdef bint is_finite(const real* values, const Run* run) noexcept nogil:
     return n_good == count * n_lines
 
 
+cdef int scan_band(void* context, Py_ssize_t band, int slot) except -1 nogil:
+    cdef Run part = (<Run*>context)[0]
+    cdef char* data = part.data + band * BAND * part.strides[0]
+    part.shape[0] = min(part.shape[0] - band * BAND, <Py_ssize_t>BAND)
+    if not (
+        is_finite(<double*>data, &part) if part.dtype == cnp.NPY_FLOAT64
+        else is_finite(<float*>data, &part)
+    ):
+        (<Run*>context).is_finite = False
+    return 0
+
+
 cdef bint has_every_code(cnp.ndarray codes) except -1:
     if cnp.PyArray_TYPE(codes) != cnp.NPY_INT32 or not cnp.PyArray_ISCARRAY_RO(codes):
         return False
@@ -247,7 +262,7 @@ cdef bint has_every_code(cnp.ndarray codes) except -1:
     return signs >= 0
 
 
-def are_complete(list columns not None):
+def are_complete(list columns not None, int n_threads=1):
     """Say that no array or `Factor` has a missing or infinite value. False may mean unknown."""
     cdef Py_ssize_t at = 0
     cdef bint is_clean = True
@@ -256,11 +271,10 @@ def are_complete(list columns not None):
         column = columns[at]
         if start_run(&run, column):
             at = extend_run(&run, columns, at)
+            run.is_finite = True
             with nogil:
-                if run.dtype == cnp.NPY_FLOAT64:
-                    is_clean = is_finite(<double*>run.data, &run)
-                else:
-                    is_clean = is_finite(<float*>run.data, &run)
+                pool.run(scan_band, &run, (run.shape[0] + BAND - 1) // BAND, n_threads)
+            is_clean = run.is_finite
             continue
         if isinstance(column, tuple):
             is_clean = has_every_code(<cnp.ndarray?>column[0])

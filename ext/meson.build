@@ -12,6 +12,7 @@ kernels = [
   'gibbs_joint',
   'gram',
   'gram_model',
+  'hashes',
   'kernel_algebra',
   'kernel_values',
   'labels',

@@ -4,13 +4,13 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from oddsmith._kernels.arrays cimport data_of, doubles
+from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.design cimport Design, Selection
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.loss cimport Derivatives, Loss
+from oddsmith._kernels.passes import multiply
 
 cnp.import_array()
 
@@ -70,50 +70,7 @@ cdef class Summed(Likelihood):
 def measure(Likelihood likelihood not None, coef, previous, bint expected):
     """Return the value, gradient, Hessian, total curvature and the move from `previous`."""
     if previous is not None:
-        likelihood.value_at(previous)
+        likelihood.arrays[0] = multiply(likelihood.design, previous)
     likelihood.expected = expected
     value, gradient, hessian = likelihood.derivatives(coef)
     return value, gradient, hessian, likelihood.arrays[2].sum(), likelihood.move
-
-
-cdef inline uint64_t hashed(double value, uint64_t key) noexcept nogil:
-    """The NH hash: one product of 32-bit halves, which vectorises."""
-    cdef uint64_t bits
-    memcpy(&bits, &value, 8)
-    bits += key
-    return <uint64_t><uint32_t>bits * (bits >> 32)
-
-
-def hash_rows(cnp.ndarray block not None, cnp.ndarray keys not None, cnp.ndarray hashes not None):
-    """Add to each row's hash that of its values, with a key for each column."""
-    cdef int dtype = cnp.PyArray_TYPE(block)
-    if not (block.ndim == 2 and dtype in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64)
-            and cnp.PyArray_ISBEHAVED_RO(block)):
-        raise ValueError("a dense block must be a 2-D array of native, aligned floats")
-    cdef Py_ssize_t i, j, n_rows = block.shape[0], n_columns = block.shape[1]
-    cdef Py_ssize_t down = block.strides[0], across = block.strides[1]
-    cdef const uint64_t* key = <uint64_t*>data_of(keys, cnp.NPY_UINT64, n_columns)
-    cdef uint64_t* out = <uint64_t*>data_of(hashes, cnp.NPY_UINT64, n_rows)
-    cdef const char* values = cnp.PyArray_BYTES(block)
-    cdef const char* at
-    cdef uint64_t total
-    with nogil:
-        if dtype == cnp.NPY_FLOAT64 and down == 8:
-            for j in range(n_columns):
-                at, total = values + j * across, key[j]
-                for i in range(n_rows):
-                    out[i] += hashed((<const double*>at)[i], total)
-        elif dtype == cnp.NPY_FLOAT64 and across == 8:
-            for i in range(n_rows):
-                at, total = values + i * down, 0
-                for j in range(n_columns):
-                    total += hashed((<const double*>at)[j], key[j])
-                out[i] += total
-        else:
-            for i in range(n_rows):
-                for j in range(n_columns):
-                    at = values + i * down + j * across
-                    if dtype == cnp.NPY_FLOAT64:
-                        out[i] += hashed((<const double*>at)[0], key[j])
-                    else:
-                        out[i] += hashed((<const float*>at)[0], key[j])

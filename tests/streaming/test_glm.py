@@ -166,6 +166,10 @@ def test_an_exact_gaussian_fit():
     assert_allclose(fit.coef, [2, 1, 0, -3], atol=1e-13)
 
 
+def test_least_squares_need_one_pass_after_the_survey():
+    assert compare("gaussian ~ a + b + g + time", family="gaussian")[1] == 2
+
+
 def test_threads_do_not_matter():
     one, two = (om.glm(Batches(X, Y), n_threads=count) for count in (1, 2))
     assert (one.coef == two.coef).all() and (one.se == two.se).all()

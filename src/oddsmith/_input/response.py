@@ -135,6 +135,9 @@ def apply_outcome(outcome: Outcome, observed: Observed) -> Response:
             row = outside.argmax()
             raise ValueError(f"{name} must hold proportions, but holds {y[row]} in row {row}")
         return Response(y, None, classes)
+    split = None if isinstance(column, Factor) else split_two_values(column, True)
+    if split is not None and split[1] == classes:
+        return Response(split[0], None, classes)
     refuse_missing(column, name)
     codes = match_levels(as_factor(column), classes, name).codes
     return Response(codes.astype(np.float64), None, classes)

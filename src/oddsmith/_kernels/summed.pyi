@@ -1,8 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TypeAlias
 
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.likelihood import Likelihood
@@ -20,6 +17,3 @@ class Summed(Likelihood):
 def measure(
     likelihood: Likelihood, coef: Floats, previous: Floats | None, expected: bool
 ) -> _Sums: ...
-def hash_rows(
-    block: NDArray[Any], keys: NDArray[np.uint64], hashes: NDArray[np.uint64]
-) -> None: ...

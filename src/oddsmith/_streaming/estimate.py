@@ -47,8 +47,6 @@ def estimate(stream: Stream) -> tuple[Estimate, Coordinates, Proof | None]:
 
 
 def _rough_start(stream: Stream, basis: Basis) -> Floats:
-    if stream.target.loss.quadratic:  # One step is exact from anywhere.
-        return np.zeros((1, basis.design.n_columns))
     return rough_fit(stream.sample._replace(matrix=basis.matrix), stream.family, stream.n_threads)
 
 

@@ -61,19 +61,34 @@ class Attempt:
 
 
 class _Sums:
-    """Makes a pass, unless it is asked the same as last time."""
+    """Makes a pass, unless the last one already tells the answer."""
 
     def __init__(self, stream: Stream, coordinates: Coordinates) -> None:
         self.stream, self.coordinates = stream, coordinates
         self.point: Floats | None = None
-        self.expected = False
+        self.expected, self.is_quadratic = False, stream.target.loss.quadratic
 
     def __call__(self, coef: Floats, expected: bool) -> Any:
-        if self.point is None or expected != self.expected or (coef != self.point).any():
-            task = partial(_measure, coef, self.point, expected)
-            self.last = self.stream.sum(self.coordinates, task, _merge)
-            self.point, self.expected = coef.copy(), expected
+        if self.point is not None and expected == self.expected:
+            if (coef == self.point).all():
+                return self.last
+            if self.is_quadratic and (nearby := _nearby(self.last, coef - self.point)):
+                return nearby
+        task = partial(_measure, coef, None if self.is_quadratic else self.point, expected)
+        self.last = self.stream.sum(self.coordinates, task, _merge)
+        self.point, self.expected = coef.copy(), expected
         return self.last
+
+
+def _nearby(sums: Any, step: Floats) -> Any:
+    """Move the sums of a quadratic loss by a step, or return None if that would cost digits."""
+    value, gradient, hessian, *rest = sums
+    with np.errstate(all="ignore"):
+        change = np.vecdot(hessian, step)
+        moved = value + ((gradient + change / 2) * step).sum()
+        # The Hessian's rounding counts in proportion to this, whatever cancels in the step.
+        reach = (np.abs(step) * np.sqrt(hessian.diagonal())).sum() ** 2
+    return (moved, gradient + change, hessian, *rest) if reach < moved else None
 
 
 def null_fit(stream: Stream, coordinates: Coordinates) -> tuple[Floats, float]:

@@ -12,7 +12,7 @@ from oddsmith._input import Problem, Recipe
 from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.columns import Column, take
 from oddsmith._input.evaluate import Evaluator, column_title
-from oddsmith._input.factors import as_factor, match_levels
+from oddsmith._input.factors import Factor, as_factor, match_levels
 from oddsmith._input.problem import Rows, plan_terms, read_array, response_name
 from oddsmith._input.response import apply_outcome, check_whole, evaluate_observed, read_observed
 from oddsmith._input.syntax import names_in
@@ -52,13 +52,17 @@ class Part(NamedTuple):
 
 
 class Reader(NamedTuple):
-    """`named` holds the weights and offset that are columns. `names` overrides a batch's own."""
+    """`named` holds the weights and offset that are columns. `names` overrides a batch's own.
+
+    `is_scanned` says that a table's numbers are known to be finite.
+    """
 
     formula: str | None
     family: str
     named: dict[str, str]
     drop: bool
     names: tuple[str, ...] | None = None
+    is_scanned: bool = False
 
     def needed(self, names: Sequence[str]) -> list[str]:
         """Choose the columns to read."""
@@ -101,7 +105,11 @@ class Reader(NamedTuple):
         if not rows.given:
             raise _NoRowsLeft
         observed = read_observed(batch.y, self.family) if plan.response is None else []
-        columns = rows.complete(rows.given, columns, observed, extras)
+        known = {}
+        if self.is_scanned and not self.drop:
+            known = {name: c for name, c in columns.items() if not isinstance(c, Factor)}
+        doubted = {name: column for name, column in columns.items() if name not in known}
+        columns |= rows.complete(rows.given, doubted, observed, extras)
         return Part(rows, names, plan, columns, None, response_name(batch.y))
 
 

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._input.columns import Column
+from oddsmith._input.columns import Column, take
 from oddsmith._input.factors import Factor, as_factor, listed, recode
+from oddsmith._input.problem import Rows
 from oddsmith._matrix import Indices
+from oddsmith._streaming.sources import Batch
 
 
 class Sample(NamedTuple):
@@ -26,27 +28,65 @@ class Sample(NamedTuple):
     places: NDArray[np.int64]
     keys: NDArray[np.float64]
 
+    @staticmethod
+    def of_batch(
+        values: dict[str, Any], marks: dict[str, Column], rows: Rows, batch: Batch, size: int
+    ) -> Sample:
+        """Keep about `size` rows, with keys as low as if every row had drawn one."""
+        rng = np.random.default_rng(batch.number)
+        counted = None if rows.weights is None else np.flatnonzero(rows.weights)
+        n_counted = rows.count if counted is None else len(counted)
+        share = min(size / max(n_counted, 1), 1.0)
+        # One row from each of `size` stretches, so that the draws come in order.
+        edges = np.linspace(0, n_counted, min(size, n_counted) + 1).astype(np.intp)
+        drawn = edges[:-1] + (np.diff(edges) * rng.random(len(edges) - 1)).astype(np.intp)
+        drawn = drawn if counted is None else counted[drawn]
+        kept = _with_witnesses(drawn, marks, counted, rows.count)
+        is_drawn = np.zeros(rows.count, np.bool_)
+        is_drawn[drawn] = True
+        keys = np.where(is_drawn[kept], share * rng.random(len(kept)), 1.0)
+        if rows.weights is not None:
+            keys[rows.weights[kept] == 0] = np.inf
+        places = np.empty((len(kept), 3), np.int64)
+        places[:, 0], places[:, 1] = batch.number, -1 if batch.start is None else batch.start
+        places[:, 2] = kept if rows.kept is None else rows.kept[kept]
+        return Sample(_taken(values, kept), _taken(marks, kept), places, keys)
+
     def thinned(self, size: int) -> Sample:
-        is_kept = self.keys < np.inf
-        if size < len(is_kept):
-            is_kept &= self.keys < np.partition(self.keys, size)[size]
-        counted = np.flatnonzero(self.keys < np.inf)
-        for title, column in self.marks.items():
-            # A class is one only if it has weight, but a level is one in any row.
-            among = counted if title.startswith("response") else np.arange(len(is_kept))
-            is_kept[among[_witnesses(_take(column, among))]] = True
-        is_kept[0] = True
-        rows = np.flatnonzero(is_kept)
-        return Sample(
-            {title: _take(values, rows) for title, values in self.values.items()},
-            {title: _take(column, rows) for title, column in self.marks.items()},
-            self.places[rows],
-            self.keys[rows],
-        )
+        keys = self.keys
+        bound = np.partition(keys, size)[size] if size < len(keys) else np.inf
+        low, counted = np.flatnonzero(keys < bound), np.flatnonzero(keys < np.inf)
+        rows = _with_witnesses(low, self.marks, counted, len(keys))
+        if len(rows) == len(keys):
+            return self
+        places = self.places.take(rows, axis=0)
+        return Sample(_taken(self.values, rows), _taken(self.marks, rows), places, keys[rows])
+
+
+def _with_witnesses(
+    rows: Indices, marks: dict[str, Column], counted: Indices | None, n_rows: int
+) -> Indices:
+    """Add the first row and the witnesses. `counted` lists the rows with weight, if not all."""
+    is_kept = np.zeros(n_rows, np.bool_)
+    is_kept[rows] = is_kept[0] = True
+    for title, column in marks.items():
+        # A class is one only if it has weight, but a level is one in any row.
+        if title.startswith("response") and counted is not None and len(counted) < n_rows:
+            is_kept[counted[_witnesses(_take(column, counted))]] = True
+        else:
+            is_kept[_witnesses(column)] = True
+    return np.flatnonzero(is_kept)
+
+
+def _taken(columns: dict[str, Any], rows: Indices) -> dict[str, Any]:
+    return {title: _take(values, rows) for title, values in columns.items()}
 
 
 def _take(values: Any, rows: Indices) -> Any:
-    return Factor(values.codes[rows], values.levels) if isinstance(values, Factor) else values[rows]
+    if isinstance(values, Factor):
+        return take(values, rows)
+    is_row_major = isinstance(values, np.ndarray) and values.flags.c_contiguous
+    return values.take(rows, axis=0) if is_row_major else values[rows]
 
 
 def _witnesses(column: Column) -> Indices:
@@ -62,6 +102,8 @@ def _witnesses(column: Column) -> Indices:
 
 def stacked(samples: Sequence[Sample]) -> Sample:
     first = samples[0]
+    if len(samples) == 1:
+        return first
     for other in samples:
         if odd := first.values.keys() ^ other.values.keys():
             raise ValueError(

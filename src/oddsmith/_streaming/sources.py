@@ -158,12 +158,25 @@ def _yielded(function: Callable[[], Any], has_formula: bool) -> Iterator[Batch]:
 
 def _by_row_group(data: Any, options: dict[str, Any]) -> Iterator[Any]:
     """A scan of the whole data set would read ahead without limit while the fit is busy."""
-    # A filtered data set shows neither its filter nor its fragments in public.
-    condition = data._scan_options.get("filter")
-    for fragment in data._get_fragments(condition):
+    try:
+        fragments = data.get_fragments()
+    except ValueError:
+        yield from _filtered(data, options)
+        return
+    for fragment in fragments:
         is_parquet = hasattr(fragment, "split_by_row_group")
         for group in fragment.split_by_row_group() if is_parquet else [fragment]:
-            yield from group.to_batches(data.schema, filter=condition, **options)
+            yield from group.to_batches(data.schema, **options)
+
+
+def _filtered(data: Any, options: dict[str, Any]) -> Any:
+    """A filtered data set hides its fragments. Without threads, a scan waits for its reader."""
+    from pyarrow import dataset
+
+    options = options | {"use_threads": False, "batch_readahead": 0, "fragment_readahead": 0}
+    if isinstance(getattr(data, "format", None), dataset.ParquetFileFormat):
+        options["fragment_scan_options"] = dataset.ParquetFragmentScanOptions(pre_buffer=False)
+    return data.to_batches(**options)
 
 
 def _scanned(data: Any, columns: list[str], use_threads: bool) -> Iterator[Batch]:

@@ -75,7 +75,9 @@ class Stream:
         """Make one pass. Both functions must pickle."""
         start = self.target.start if self._first is None else None
         recipe, n_threads = self.sample.recipe, self.source.n_threads
-        task = partial(_measure, self.reader, recipe, coordinates, measure, start, n_threads)
+        # A later pass must match the first one's fingerprint, so its numbers need no scan.
+        reader = self.reader._replace(is_scanned=self._first is not None)
+        task = partial(_measure, reader, recipe, coordinates, measure, start, n_threads)
         tally = self.source.fold(task, partial(_merge, merge)) or _Tally(0)
         if tally.n_given != self.survey.n_given:
             raise ValueError(
@@ -105,9 +107,9 @@ def _measure(
     problem = problem_of(part, recipe) if part.rows.count else None
     if problem is None:
         return _Tally(part.rows.given)
-    piece = Piece(problem, coordinates, n_threads)
+    hashed, piece = fingerprint(problem, n_threads), Piece(problem, coordinates, n_threads)
     totals = None if start is None else totals_of(piece, coordinates.family, start)
-    return _Tally(part.rows.given, fingerprint(problem), totals, measure(piece))
+    return _Tally(part.rows.given, hashed, totals, measure(piece))
 
 
 def _merge(merge: Callable[[Any, Any], Any], left: _Tally, right: _Tally) -> _Tally:

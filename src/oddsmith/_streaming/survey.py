@@ -16,6 +16,7 @@ from oddsmith._input.functions import Constants, n_constants, operands
 from oddsmith._input.response import Outcome, response_parts
 from oddsmith._input.syntax import Node, spell, walk
 from oddsmith._input.vectors import check_finite
+from oddsmith._kernels.columns import are_complete
 from oddsmith._streaming.constants import Rule
 from oddsmith._streaming.reading import Part, Reader
 from oddsmith._streaming.sample import Sample, stacked
@@ -23,6 +24,7 @@ from oddsmith._streaming.sources import Batch, Source, place_of, renumbered
 
 SAMPLE_ROWS = 2**15
 _SAMPLE_VALUES = 2**21
+_FEW_ROWS = 4096
 _MAX_LEVELS = 20_000
 
 
@@ -56,7 +58,8 @@ def survey(source: Source, reader: Reader, **options: Any) -> tuple[Survey, Prob
     """Return the counts, and the sample as a Problem whose recipe is the whole data's."""
     constants: dict[str, tuple[float, ...]] = {}
     while True:
-        found = source.fold(partial(_survey_batch, reader, dict(constants)), Survey.merged)
+        task = partial(_survey_batch, reader, dict(constants), source.n_threads)
+        found = source.fold(task, Survey.merged)
         if found is None or not found.n_given:
             raise ValueError("the data has no rows")
         if not found.n_rows:
@@ -93,7 +96,10 @@ def survey(source: Source, reader: Reader, **options: Any) -> tuple[Survey, Prob
 
 
 def _thinned(sample: Sample, size: int) -> Sample:
-    sample = sample.thinned(size)
+    return _limited(sample.thinned(size), size)
+
+
+def _limited(sample: Sample, size: int) -> Sample:
     if len(sample.keys) > size + _MAX_LEVELS:
         counts = {t: len(c.levels) for t, c in sample.marks.items() if isinstance(c, Factor)}
         title = max(counts, key=counts.__getitem__)
@@ -103,7 +109,7 @@ def _thinned(sample: Sample, size: int) -> Sample:
     return sample
 
 
-def _survey_batch(reader: Reader, constants: Constants, batch: Batch) -> Survey:
+def _survey_batch(reader: Reader, constants: Constants, n_threads: int, batch: Batch) -> Survey:
     part = reader.read(batch)
     rows = part.rows
     if not rows.count:
@@ -113,32 +119,27 @@ def _survey_batch(reader: Reader, constants: Constants, batch: Batch) -> Survey:
     values |= {key: v for key in ("weights", "offset") if (v := getattr(rows, key)) is not None}
     width = len(values)
     if part.matrix is not None:
-        values["X"] = _finite_block(part)
+        values["X"] = _finite_block(part, n_threads)
         width += values["X"].size // rows.count
     marks, rules, is_final = _examine(part, reader.family, constants)
 
-    keys = np.random.default_rng(batch.number).random(rows.count)
-    if rows.weights is not None:
-        keys[rows.weights == 0] = np.inf
-    places = np.empty((rows.count, 3), np.int64)
-    places[:, :2] = batch.number, -1 if batch.start is None else batch.start
-    places[:, 2] = np.arange(rows.count) if rows.kept is None else rows.kept
-    size = min(SAMPLE_ROWS, max(_SAMPLE_VALUES // width, 4096))
-    sample = _thinned(Sample(values, marks, places, keys), size // batch.at_least + 1)
+    size = min(SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _FEW_ROWS))
+    if reader.family == "gaussian":  # A rough start will do for one exact step.
+        size = min(size, _FEW_ROWS)
+    share = size // batch.at_least + 1
+    sample = _limited(Sample.of_batch(values, marks, rows, batch, share), share)
     return Survey(
         rows.given, rows.count, (sample,), size, rules,
         is_final, part.names, part.y_name,
     )  # fmt: skip
 
 
-def _finite_block(part: Part) -> Any:
+def _finite_block(part: Part, n_threads: int) -> Any:
     assert part.matrix is not None
     blocks, n_rows, n_columns = part.matrix
     block: Any = blocks[0] if blocks else np.empty((n_rows, 0))
-    with np.errstate(all="ignore"):
-        if not np.isfinite(block.sum()):
-            recipe = Recipe(False, n_columns, Outcome("y", None))
-            refuse_non_finite(part.matrix, recipe, part.rows.kept)
+    if not are_complete([block if isinstance(block, np.ndarray) else block.data], n_threads):
+        refuse_non_finite(part.matrix, Recipe(False, n_columns, Outcome("y", None)), part.rows.kept)
     return block
 
 
