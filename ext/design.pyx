@@ -132,7 +132,11 @@ cdef class Design:
         return result
 
     def unshift(self, cnp.ndarray coef not None, Py_ssize_t width):
-        """Move the shifts into the intercepts, in place. Each column has `width` values."""
+        """Move the shifts into the intercepts, in place if `coef` is contiguous, and return it.
+
+        Each column has `width` values.
+        """
+        coef = cnp.PyArray_GETCONTIGUOUS(coef)
         cdef Py_ssize_t j, first, size = cnp.PyArray_SIZE(coef), block = self.n_columns * width
         cdef double* values = doubles(coef, size - size % max(block, 1))
         for first from 0 <= first < size * self.shifted by block:
@@ -141,6 +145,7 @@ cdef class Design:
                     add_multiple(
                         values + first, -self.columns[j].shift, values + first + j * width, width
                     )
+        return coef
 
     cdef int plan(self, Selection selection, Py_ssize_t every, Plan* plan) except -1 nogil:
         """Plan a pass over each `every`-th band of rows. The caller frees `plan.columns`."""

@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.stdlib cimport free
 from libc.string cimport memcmp
 
-from oddsmith._kernels.arrays cimport doubles, resized
+from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.design cimport Plan, selection_of
 from oddsmith._kernels.gram cimport Gram, gram
 from oddsmith._kernels.products cimport Grid
@@ -47,6 +47,17 @@ cdef void apply_loss(
     summary[1] = max(summary[1], largest(move))
 
 
+cdef cnp.ndarray aligned_zeros(int n_dimensions, cnp.npy_intp* shape):
+    """NumPy aligns to 16 bytes, at which half of all vector loads may cross a cache line."""
+    cdef cnp.npy_intp count = cnp.PyArray_MultiplyList(shape, n_dimensions) + 8
+    cdef cnp.ndarray memory = cnp.PyArray_ZEROS(1, &count, cnp.NPY_FLOAT64, 0)
+    cdef cnp.ndarray result = cnp.PyArray_SimpleNewFromData(
+        n_dimensions, shape, cnp.NPY_FLOAT64, aligned(cnp.PyArray_DATA(memory))
+    )
+    cnp.set_array_base(result, memory)
+    return result
+
+
 cdef class Likelihood:
     """Holds each row's linear predictors and derivatives from the last evaluation.
 
@@ -59,7 +70,7 @@ cdef class Likelihood:
         cdef Py_ssize_t size = loss.n_rows * loss.n_outputs
         cdef cnp.npy_intp[3] shape = [3 + loss.coupled, loss.n_outputs, loss.n_rows]
         self.design, self.loss, self.every, self.exact_hessian = design, loss, 1, True
-        self.arrays = cnp.PyArray_ZEROS(3, shape, cnp.NPY_FLOAT64, 0)
+        self.arrays = aligned_zeros(3, shape)
         self.eta = doubles(self.arrays, shape[0] * size)
         self.rows = Derivatives(self.eta + size, self.eta + 2 * size, NULL)
         if loss.coupled:

@@ -11,6 +11,7 @@ from oddsmith._kernels.simd cimport (
     choose,
     larger,
     less,
+    load,
     load_some,
     magnitude,
     splat,
@@ -36,6 +37,9 @@ cnp.import_array()
 cdef extern from "always_inline.h":
     pass
 
+cdef enum:
+    RUN = 1024  # Rows whose factors, each at most 2, cannot overflow a lane.
+
 # The costly function of eta gets a loop of its own: short loops overlap better in the processor.
 ctypedef vec (*FirstStage)(vec eta) noexcept nogil
 ctypedef Terms (*SecondStage)(vec eta, vec first, vec y) noexcept nogil
@@ -48,19 +52,7 @@ cdef class Loss:
     """A weighted sum over rows. A row of weight zero adds nothing, whatever it holds."""
 
     def __init__(self, cnp.ndarray y not None, cnp.ndarray weights=None, cnp.ndarray offset=None):
-        self.describe(y, weights, offset, 1, 1)
-
-    def describe(self, y, weights, offset, Py_ssize_t n_outputs, Py_ssize_t n_offsets):
-        self.n_rows, self.n_outputs = len(y), n_outputs
-        self.response, self.row_weights, self.row_offset = y, weights, offset
-        self.y = doubles(y, self.n_rows)
-        self.weights = doubles(weights, self.n_rows)
-        self.offset = doubles(offset, self.n_rows * n_offsets)
-        self.total_weight = self.n_rows if weights is None else weights.sum()
-        self.quadratic = isinstance(self, Gaussian)
-        self.of_classes = not isinstance(self, (Gaussian, Poisson))
-        self.coupled = isinstance(self, Multinomial)
-        self.canonical = not isinstance(self, Probit)
+        describe(self, y, weights, offset, 1, 1)
 
     cdef double evaluate(
         self, Py_ssize_t start, Py_ssize_t stop, const double* eta, Derivatives out, bint expected
@@ -90,6 +82,22 @@ cdef class Loss:
         return value, slope, curvature
 
 
+cdef int describe(
+    Loss loss, y, weights, offset, Py_ssize_t n_outputs, Py_ssize_t n_offsets
+) except -1:
+    loss.n_rows, loss.n_outputs = len(y), n_outputs
+    loss.response, loss.row_weights, loss.row_offset = y, weights, offset
+    loss.y = doubles(y, loss.n_rows)
+    loss.weights = doubles(weights, loss.n_rows)
+    loss.offset = doubles(offset, loss.n_rows * n_offsets)
+    loss.total_weight = loss.n_rows if weights is None else weights.sum()
+    loss.quadratic = isinstance(loss, Gaussian)
+    loss.of_classes = not isinstance(loss, (Gaussian, Poisson))
+    loss.coupled = isinstance(loss, Multinomial)
+    loss.canonical = not isinstance(loss, Probit)
+    return 0
+
+
 cdef inline vec with_offset(
     Loss loss, const double* eta, Py_ssize_t i, Py_ssize_t remaining
 ) noexcept nogil:
@@ -103,36 +111,61 @@ cdef inline vec weights_at(Loss loss, Py_ssize_t i, Py_ssize_t remaining) noexce
 
 
 cdef inline vec finish_rows(
-    Loss loss, SecondStage second, const double* eta, Derivatives out, Py_ssize_t i,
+    Loss loss, SecondStage second, bint odds, const double* eta, Derivatives out, Py_ssize_t i,
     Py_ssize_t remaining,
 ) noexcept nogil:
     cdef vec weight = weights_at(loss, i, remaining)
+    cdef vec first = load_some(out.curvature + i, remaining)
     cdef bits counts = less(splat(0), weight)
     cdef Terms terms = second(
-        with_offset(loss, eta, i, remaining),
-        load_some(out.curvature + i, remaining),
-        load_some(loss.y + i, remaining),
+        with_offset(loss, eta, i, remaining), first, load_some(loss.y + i, remaining)
     )
+    if odds:
+        terms.value = terms.value + log1p_unit(first)
     store_some(out.slope + i, choose(counts, weight * terms.slope, splat(0)), remaining)
     store_some(out.curvature + i, choose(counts, weight * terms.curvature, splat(0)), remaining)
     return choose(counts, weight * terms.value, splat(0))
 
 
+cdef inline vec finish_unweighted(
+    Loss loss, SecondStage second, bint odds, const double* eta, Derivatives out, Py_ssize_t start,
+    Py_ssize_t stop,
+) noexcept nogil:
+    """One log of the product of every 1 + odds serves all rows. Less 1, it keeps its digits."""
+    cdef const double* y = loss.y
+    cdef vec first, value = splat(0), excess = splat(0)
+    cdef Terms terms
+    cdef Py_ssize_t i
+    for i from start <= i < stop by LANES:
+        first = load(out.curvature + i)
+        terms = second(with_offset(loss, eta, i, LANES), first, load(y + i))
+        store(out.slope + i, terms.slope)
+        store(out.curvature + i, terms.curvature)
+        value, excess = value + terms.value, excess * (1.0 + first) + first
+    return value + log1p(excess) if odds else value
+
+
 cdef inline double each_row(
     Loss loss, FirstStage first, SecondStage second, Py_ssize_t start, Py_ssize_t stop,
-    const double* eta, Derivatives out,
+    const double* eta, Derivatives out, bint odds,
 ) noexcept nogil:
+    """With `odds`, the first stage lies between 0 and 1, and its log1p is part of the value."""
     cdef vec value = splat(0)
-    cdef Py_ssize_t i, whole = stop - (stop - start) % LANES
-    for i from start <= i < whole by LANES:
-        store(out.curvature + i, first(with_offset(loss, eta, i, LANES)))
-    for i from start <= i < whole by LANES:
-        value = value + finish_rows(loss, second, eta, out, i, LANES)
+    cdef Py_ssize_t i, run, end, whole = stop - (stop - start) % LANES
+    for run from start <= run < whole by RUN:
+        end = min(run + RUN, whole)
+        for i from run <= i < end by LANES:
+            store(out.curvature + i, first(with_offset(loss, eta, i, LANES)))
+        if not loss.weights:
+            value = value + finish_unweighted(loss, second, odds, eta, out, run, end)
+            continue
+        for i from run <= i < end by LANES:
+            value = value + finish_rows(loss, second, odds, eta, out, i, LANES)
     if whole < stop:
         store_some(
             out.curvature + whole, first(with_offset(loss, eta, whole, stop - whole)), stop - whole
         )
-        value = value + finish_rows(loss, second, eta, out, whole, stop - whole)
+        value = value + finish_rows(loss, second, odds, eta, out, whole, stop - whole)
     return total(value)
 
 
@@ -148,7 +181,7 @@ cdef class Gaussian(Loss):
     cdef double evaluate(
         self, Py_ssize_t start, Py_ssize_t stop, const double* eta, Derivatives out, bint expected
     ) noexcept nogil:
-        return each_row(self, unchanged, gaussian_terms, start, stop, eta, out)
+        return each_row(self, unchanged, gaussian_terms, start, stop, eta, out, False)
 
 
 cdef inline vec smaller_odds(vec eta) noexcept nogil:
@@ -162,7 +195,7 @@ cdef inline Terms logit_terms(vec eta, vec odds, vec y) noexcept nogil:
     cdef vec likely = splat(1) / (1.0 + odds)
     cdef vec surprise = unlikely_share - odds * likely
     return Terms(
-        log1p_unit(odds) + unlikely_share * magnitude(eta),
+        unlikely_share * magnitude(eta),
         choose(rises, surprise, -surprise),
         odds * likely * likely,
     )
@@ -174,10 +207,12 @@ cdef class Logit(Loss):
     cdef double evaluate(
         self, Py_ssize_t start, Py_ssize_t stop, const double* eta, Derivatives out, bint expected
     ) noexcept nogil:
-        return each_row(self, smaller_odds, logit_terms, start, stop, eta, out)
+        return each_row(self, smaller_odds, logit_terms, start, stop, eta, out, True)
 
     cdef Terms terms(self, vec eta, vec y) noexcept nogil:
-        return logit_terms(eta, smaller_odds(eta), y)
+        cdef vec odds = smaller_odds(eta)
+        cdef Terms terms = logit_terms(eta, odds, y)
+        return Terms(terms.value + log1p_unit(odds), terms.slope, terms.curvature)
 
     cdef vec curvature_growth(self, vec eta) noexcept nogil:
         return 1.0 - 2.0 * logistic(eta)
@@ -221,8 +256,8 @@ cdef class Probit(Loss):
         self, Py_ssize_t start, Py_ssize_t stop, const double* eta, Derivatives out, bint expected
     ) noexcept nogil:
         if expected:
-            return each_row(self, tail_ratio, probit_information, start, stop, eta, out)
-        return each_row(self, tail_ratio, probit_terms, start, stop, eta, out)
+            return each_row(self, tail_ratio, probit_information, start, stop, eta, out, False)
+        return each_row(self, tail_ratio, probit_terms, start, stop, eta, out, False)
 
     cdef Terms terms(self, vec eta, vec y) noexcept nogil:
         return probit_information(eta, tail_ratio(eta), y)
@@ -243,7 +278,7 @@ cdef class Poisson(Loss):
     cdef double evaluate(
         self, Py_ssize_t start, Py_ssize_t stop, const double* eta, Derivatives out, bint expected
     ) noexcept nogil:
-        return each_row(self, exp, poisson_terms, start, stop, eta, out)
+        return each_row(self, exp, poisson_terms, start, stop, eta, out, False)
 
     cdef Terms terms(self, vec eta, vec y) noexcept nogil:
         return poisson_terms(eta, exp(eta), y)
@@ -262,7 +297,7 @@ cdef class Multinomial(Loss):
 
     def __init__(self, y, weights, offset, Py_ssize_t n_classes, bint baseline):
         self.n_classes = n_classes
-        self.describe(y, weights, offset, n_classes - baseline, n_classes)
+        describe(self, y, weights, offset, n_classes - baseline, n_classes)
 
     cdef inline vec predictor(
         self, const double* eta, Py_ssize_t k, Py_ssize_t i, Py_ssize_t remaining

@@ -29,7 +29,17 @@ cdef extern from * nogil:
     static _Thread_local void *current_run;
     #define fetch_increment(counter) __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL)
     #define peek(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+
+    #include <sched.h>
+    static long usable_cores(void) {
+    #ifdef CPU_COUNT
+        cpu_set_t cores;
+        if (!sched_getaffinity(0, sizeof cores, &cores)) return CPU_COUNT(&cores);
+    #endif
+        return sysconf(_SC_NPROCESSORS_ONLN);
+    }
     """
+    long usable_cores()
     void* current_run
     Py_ssize_t fetch_increment(Py_ssize_t*)
     Py_ssize_t peek(Py_ssize_t*)
@@ -209,14 +219,10 @@ def parallel_map(function, items, int n_threads):
     return values
 
 
-cdef usable_cores():
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-
-
 def thread_count(n_threads):
     """Check a user's `n_threads`; None means the cores that this process may use."""
     if n_threads is None:
-        return usable_cores()
+        return min(usable_cores(), MAX_THREADS)
     if isinstance(n_threads, bool) or not hasattr(n_threads, "__index__"):
         raise TypeError(f"n_threads must be a positive integer or None, not {n_threads!r}")
     if n_threads < 1:

@@ -62,11 +62,18 @@ cdef inline void add_block(const Block* block, int n_left, lanes* sums) noexcept
     """Add the products of `n_left` (at most 3) by 4 vectors: their sums fill the registers."""
     cdef vec results[4]
     cdef double* out
-    cdef Py_ssize_t at, whole = block.length - block.length % LANES
+    cdef Py_ssize_t at, paired = 0, whole = block.length - block.length % LANES
     cdef int i, j
-    for i in range(4 * n_left):
+    for i in range(12):
         sums[i] = reinterpret(splat(0), sums)
-    for at from 0 <= at < whole by LANES:
+    if n_left == 1:  # Four sums are too few to hide an addition's latency.
+        paired = whole - whole % (2 * LANES)
+        for at from 0 <= at < paired by 2 * LANES:
+            multiply_lanes(block, 1, sums, at, LANES)
+            multiply_lanes(block, 1, sums + 4, at + LANES, LANES)
+        for j in range(4):
+            sums[j] = sums[j] + sums[4 + j]
+    for at from paired <= at < whole by LANES:
         if n_left == 3:
             prefetch(block.upcoming + at)
         multiply_lanes(block, n_left, sums, at, LANES)
@@ -145,8 +152,10 @@ cdef void add_inner_products(
     cdef double* target
     cdef vec sums[12]
     cdef Grid rows = out
-    for first from 0 <= first < left.count by LEFT_PANEL:
-        n_left = min(<Py_ssize_t>LEFT_PANEL, left.count - first)
+    # A narrow right side stays in the first-level cache, unless weighted copies crowd it out.
+    cdef Py_ssize_t width = 3 if weights and right.count <= LEFT_PANEL else LEFT_PANEL
+    for first from 0 <= first < left.count by width:
+        n_left = min(width, left.count - first)
         rows.values = out.values + first * out.row_step
         for start from 0 <= start < length by stride:
             count = min(stride, length - start)

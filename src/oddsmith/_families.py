@@ -95,7 +95,9 @@ class Binomial(Family):
     def target(self, problem: Problem, baseline: bool = True) -> Target:
         weights, offset = total_weights(problem), problem.offset
         loss = (losses.Logit if self.link == "logit" else losses.Probit)(problem.y, weights, offset)
-        rate = min(max(weighted_sum(problem.y, weights) / loss.total_weight, 1e-300), 1 - 1e-16)
+        rate = weighted_sum(problem.y, weights) / loss.total_weight
+        if not 0 < rate < 1:
+            rate = min(max(rate, 1e-300), 1 - 1e-16)
         if self.link == "logit":
             start = math.log(rate / (1 - rate))
         else:
@@ -104,7 +106,7 @@ class Binomial(Family):
             start = NormalDist().inv_cdf(rate)
         if offset is not None:
             start -= weighted_sum(offset, weights) / loss.total_weight
-        return Target(loss, start, informative=4 * rate * (1 - rate))
+        return Target(loss, start, 0.0, 4 * rate * (1 - rate))
 
     def mean(self, eta: Floats) -> Floats:
         return elementwise.logistic(eta) if self.link == "logit" else elementwise.normal_cdf(eta)

@@ -44,9 +44,13 @@ class Basis(NamedTuple):
 
     def to_user(self, coef: Floats) -> Floats:
         """Convert, and perhaps overwrite, coefficients that lie along the second last axis."""
-        coef = np.ascontiguousarray(coef)
-        self.design.unshift(coef, coef.shape[-1])
+        coef = self.design.unshift(coef, coef.shape[-1])
         return coef if self.transform is None else self.transform @ coef
+
+    def user_coefficients(self, coef: Floats) -> Floats:
+        """Convert a copy of coefficients that have a row for each output."""
+        coef = self.design.unshift(coef.copy(), 1)
+        return coef if self.transform is None else coef @ self.transform.T
 
 
 def null_vectors(factor: Floats, gaps: Indices) -> Floats:

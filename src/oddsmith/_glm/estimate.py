@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +13,18 @@ from oddsmith._families import Target
 from oddsmith._glm.basis import Basis, orthogonalise, refuse_extreme
 from oddsmith._glm.separation import Separation, find_separation
 from oddsmith._input import Problem, refuse_non_finite
+from oddsmith._kernels.attempt import Attempt
 from oddsmith._kernels.design import Design
-from oddsmith._kernels.firth import Firth
-from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.loss import Loss
-from oddsmith._kernels.newton import Newton, Status
+from oddsmith._kernels.newton import Status
 from oddsmith._kernels.passes import moments
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import read_only
 
 _CONVERGED = int(Status.CONVERGED)
 _MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
-_MAX_ROUGH_INFLATION = 30  # The same, for a Hessian in single precision.
 _LEAST_PIVOT = 1e-12
+_first = itemgetter(0)
 _ONLY_INTERCEPT = np.zeros(1, np.intp)
 
 
@@ -46,38 +46,10 @@ class Estimate(NamedTuple):
 
     def root_for_user(self, root: Floats) -> Floats:
         """Convert, and perhaps overwrite, a root of the covariance of `coef`."""
+        if self.basis.transform is None:
+            return self.basis.design.unshift(root, root.shape[1])
         root = self.basis.to_user(root.reshape(*self.coef.shape, -1))
         return root.reshape(root.shape[0] * root.shape[1], -1)
-
-
-class _Attempt:
-    """One run of Newton's method, which can be resumed."""
-
-    def __init__(
-        self,
-        design: Design,
-        loss: Loss,
-        start: Floats | float,
-        firth: bool = False,
-        frozen: NDArray[np.bool_] | None = None,
-    ) -> None:
-        self.coef = np.zeros((loss.n_outputs, design.n_columns))
-        if design.intercept:
-            self.coef[:, 0] = start
-        self.likelihood = (Firth if firth else Likelihood)(design, loss)
-        self.newton = Newton(self.likelihood, self.coef, frozen)
-        self.newton.from_null = design.intercept and frozen is None and not loss.quadratic
-        self.root: Floats | None = None
-        self.inflation = 0.0
-
-    def run(self, want_root: bool, every: int = 1) -> bool:
-        self.status = self.newton.minimise(every, want_root)
-        if self.status == _CONVERGED and want_root:
-            self.root, self.inflation = self.newton.covariance_root()
-            if self.newton.rough and self.inflation > _MAX_ROUGH_INFLATION:
-                self.newton.rough = self.newton.from_null = False
-                return self.run(want_root)
-        return self.status == _CONVERGED
 
 
 def null_intercepts(target: Target) -> Floats | float:
@@ -85,7 +57,7 @@ def null_intercepts(target: Target) -> Floats | float:
     loss = target.loss
     if loss.row_offset is None:
         return target.start
-    attempt = _Attempt(Design(Matrix((), loss.n_rows, 0), True, 1), loss, target.start)
+    attempt = Attempt(Design(Matrix((), loss.n_rows, 0), True, 1), loss, target.start)
     attempt.newton.watch_divergence = False
     if not attempt.run(want_root=False):
         raise ConvergenceError("the offset is too extreme: even the intercept cannot be fitted")
@@ -105,7 +77,7 @@ def estimate(
         )
     basis = Basis(matrix, Design(matrix, intercept, n_threads, True, loss.row_weights))
     start = null_intercepts(target) if intercept else 0.0
-    attempt = _Attempt(basis.design, loss, start, firth)
+    attempt = Attempt(basis.design, loss, start, firth)
     null_value = None
     every = _sample_spacing(target, basis.design)
     if every > 1 or firth:
@@ -143,19 +115,19 @@ def _sample_spacing(target: Target, design: Design) -> int:
 def _with_care(
     problem: Problem,
     first_basis: Basis,
-    attempt: _Attempt,
+    attempt: Attempt,
     start: Floats | float,
     firth: bool,
     want_root: bool,
-) -> tuple[Basis, _Attempt, Separation | None]:
+) -> tuple[Basis, Attempt, Separation | None]:
     """Deal with aliased columns, ill-conditioning and separation."""
     loss = attempt.likelihood.loss
     basis = orthogonalise(first_basis, problem.recipe, loss.row_weights)
     separation: Separation | None = None
 
-    def restart() -> _Attempt:
+    def restart() -> Attempt:
         remaining, frozen = (separation.loss, separation.frozen) if separation else (loss, None)
-        fresh = _Attempt(basis.design, remaining, 0.0 if separation else start, firth, frozen)
+        fresh = Attempt(basis.design, remaining, 0.0 if separation else start, firth, frozen)
         fresh.newton.pivot_tolerance, fresh.newton.damp = _LEAST_PIVOT, True
         fresh.run(want_root)
         return fresh
@@ -195,7 +167,7 @@ def public_coefficients(
     found: Estimate, problem: Problem, level: float
 ) -> tuple[Floats, Floats | None, Floats | None]:
     """Return a Model's `coef`, `_finite` and `_direction`. `level` belongs to the intercept."""
-    coef = finite = found.basis.to_user(found.coef[..., None].copy())[..., 0]
+    coef = finite = found.basis.user_coefficients(found.coef)
     if level:
         finite[:, 0] += level
     direction = None
@@ -204,14 +176,11 @@ def public_coefficients(
         coef = np.where(is_free, np.copysign(np.inf, direction), coef)
     if found.basis.aliased is not None:
         coef = np.where(found.basis.aliased, np.nan, coef)
-
-    def public(by_output: Floats) -> Floats:
-        return read_only(by_output.T if found.loss.coupled else by_output[0])
-
+    pick = np.transpose if found.loss.coupled else _first
     return (
-        public(coef),
-        None if coef is finite else public(finite),
-        None if direction is None else public(direction),
+        read_only(pick(coef)),
+        None if coef is finite else read_only(pick(finite)),
+        None if direction is None else read_only(pick(direction)),
     )
 
 

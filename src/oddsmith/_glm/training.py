@@ -85,7 +85,7 @@ class Training:
             self._require("deviance", math.nan, fit.deviance)
         self._require("deviance", 2 * max(found.value - self.floor, 0), fit.deviance, 1e-7)
         # Columns that were rescaled or swapped leave the deviance as it was.
-        coef = found.basis.to_user(found.coef[..., None].copy())[..., 0]
+        coef = found.basis.user_coefficients(found.coef)
         coef[:, 0] += self.target.level
         assert found.root is not None
         root = found.basis.to_user(found.root.reshape(*found.coef.shape, -1).copy())

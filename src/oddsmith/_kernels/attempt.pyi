@@ -1,0 +1,22 @@
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.likelihood import Likelihood
+from oddsmith._kernels.loss import Loss
+from oddsmith._kernels.newton import Newton
+from oddsmith._matrix import Floats, Mask
+
+class Attempt:
+    coef: Floats
+    root: Floats | None
+    likelihood: Likelihood
+    newton: Newton
+    status: int
+    inflation: float
+    def __init__(
+        self,
+        design: Design,
+        loss: Loss,
+        start: Floats | float,
+        firth: bool = False,
+        frozen: Mask | None = None,
+    ) -> None: ...
+    def run(self, want_root: bool, every: int = 1) -> bool: ...
