@@ -8,7 +8,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove, memset
 
 cimport oddsmith._kernels.pool as pool
-from oddsmith._kernels.arrays cimport doubles, resized
+from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.products cimport (
     LEFT_PANEL,
     Grid,
@@ -17,91 +17,188 @@ from oddsmith._kernels.products cimport (
     add_inner_products,
     add_multiple,
 )
+from oddsmith._kernels.simd cimport LANES, load, splat, store, vec
 
 cnp.import_array()
 
-cdef enum:
-    GROUP = 48  # Rows that one task carries through the substitution.
-    BLOCK = 192  # Rows that are factored between two parallel steps.
+cdef extern from "always_inline.h":
+    pass
 
-cdef struct Substitution:
-    void* factor
+cdef extern from "<sched.h>" nogil:
+    """
+    #define STRIP (2 * LANES)
+    #define publish(counter, value) __atomic_store_n(counter, value, __ATOMIC_RELEASE)
+    #define published(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+    """
+    enum: STRIP  # Rows whose sums with PIVOTS rows of the factor fill the registers.
+    void publish(Py_ssize_t*, Py_ssize_t)
+    Py_ssize_t published(Py_ssize_t*)
+    int sched_yield()
+
+cdef enum:
+    PIVOTS = 6
+    GROUP = 48  # Rows that one task carries through the substitution.
+
+# Rows that are solved together against the factor, from column `origin` on.
+cdef struct Group:
     double* rows
-    Py_ssize_t step, count, start, stop
-    bint triangular  # Row i is zero before column i.
+    Py_ssize_t step, count, origin
+    double* packed  # The solved columns, strip by strip, with a strip's rows side by side.
+    Py_ssize_t strip_size
+
+cdef struct Extension:
+    void* factor
+    Py_ssize_t first, size
+    Py_ssize_t finished  # Rows that are final.
+    double tolerance
+    bint damp
+
+cdef struct Inversion:
+    void* factor
+    double* out
 
 
 cdef void subtract_known(
-    Cholesky factor, double* rows, Py_ssize_t step, Py_ssize_t count, Py_ssize_t origin,
-    Py_ssize_t start, Py_ssize_t width,
+    Cholesky factor, double* rows, Py_ssize_t step, Py_ssize_t count, Py_ssize_t start,
+    Py_ssize_t width,
 ) noexcept nogil:
-    """Take from a panel of columns what the columns from `origin` up to it already explain."""
+    """Take from a panel of columns what the columns before it already explain."""
     cdef const double* pivots[LEFT_PANEL]
-    cdef const double* solved[GROUP]
+    cdef const double* solved[LEFT_PANEL]
     cdef Py_ssize_t i
-    if start == origin:
+    if start == 0:
         return
     for i in range(width):
-        pivots[i] = factor.values + (start + i) * factor.step + origin
+        pivots[i] = factor.values + (start + i) * factor.step
     for i in range(count):
-        solved[i] = rows + i * step + origin
-    if count < 4:
-        add_inner_products(
-            Panel(&solved[0], count), Panel(&pivots[0], width), start - origin, NULL, -1, width,
-            Grid(rows + start, step, 1),
-        )
-    else:
-        add_inner_products(
-            Panel(&pivots[0], width), Panel(&solved[0], count), start - origin, NULL, -1, count,
-            Grid(rows + start, 1, step),
-        )
+        solved[i] = rows + i * step
+    add_inner_products(
+        Panel(&solved[0], count), Panel(&pivots[0], width), start, NULL, -1, width,
+        Grid(rows + start, step, 1),
+    )
 
 
 cdef void substitute(
-    Cholesky factor, double* rows, Py_ssize_t step, Py_ssize_t count, Py_ssize_t origin,
-    Py_ssize_t start, Py_ssize_t stop,
+    Cholesky factor, double* rows, Py_ssize_t step, Py_ssize_t count, Py_ssize_t stop
 ) noexcept nogil:
-    """Carry the solution of L x = row from column `start` to `stop`, for up to GROUP rows."""
-    cdef double panel[LEFT_PANEL][GROUP]
-    cdef Py_ssize_t first, i, j, k, width
+    """Solve L x = row in the first `stop` columns, for a few rows."""
+    cdef Py_ssize_t first, i, j, k, last
     cdef const double* pivots
     cdef double value
-    for first from start <= first < stop by LEFT_PANEL:
-        width = min(<Py_ssize_t>LEFT_PANEL, stop - first)
-        subtract_known(factor, rows, step, count, origin, first, width)
+    for first from 0 <= first < stop by LEFT_PANEL:
+        last = min(first + LEFT_PANEL, stop)
+        subtract_known(factor, rows, step, count, first, last - first)
+        for j in range(first, last):
+            pivots = factor.values + j * factor.step
+            for i in range(count):
+                value = rows[i * step + j]
+                for k in range(first, j):
+                    value -= pivots[k] * rows[i * step + k]
+                rows[i * step + j] = value * factor.inverse[j]
+
+
+cdef void substitute_strip(
+    Cholesky factor, const Group* group, Py_ssize_t strip, Py_ssize_t low, Py_ssize_t start,
+    Py_ssize_t width,
+) noexcept nogil:
+    """Solve `width` more columns of a strip's rows, from the group's row `low` on."""
+    cdef const double* pivots[PIVOTS]
+    cdef vec sums[PIVOTS][2]
+    cdef vec known[2]
+    cdef double* packed = group.packed + strip * group.strip_size
+    cdef double* tile = packed + (start - group.origin) * STRIP
+    cdef double* rows = group.rows + strip * STRIP * group.step + start
+    cdef Py_ssize_t i, j, k, half, high = min(group.count - strip * STRIP, STRIP)
+    low = max(low - strip * STRIP, 0)
+    if high - low < STRIP or width < PIVOTS:
+        memset(tile, 0, PIVOTS * STRIP * sizeof(double))
+    for i in range(low, high):
         for j in range(width):
-            pivots = factor.values + (first + j) * factor.step + first
-            if count == 1:
-                value = rows[first + j]
-                for k in range(j):
-                    value -= pivots[k] * rows[first + k]
-                rows[first + j] = value * factor.inverse[first + j]
-                continue
-            for i in range(count):
-                panel[j][i] = rows[i * step + first + j]
+            tile[j * STRIP + i] = rows[i * group.step + j]
+    for j in range(PIVOTS):
+        pivots[j] = factor.values + (start + min(j, width - 1)) * factor.step
+        sums[j][0] = sums[j][1] = splat(0)
+    for k in range(group.origin, start):
+        known[0], known[1] = load(packed), load(packed + LANES)
+        packed += STRIP
+        for j in range(PIVOTS):
+            for half in range(2):
+                sums[j][half] = sums[j][half] + pivots[j][k] * known[half]
+    for j in range(PIVOTS):
+        for half in range(2 if j < width else 0):
+            known[half] = load(tile + j * STRIP + half * LANES) - sums[j][half]
             for k in range(j):
-                add_multiple(panel[j], -pivots[k], panel[k], count)
-            for i in range(count):
-                panel[j][i] *= factor.inverse[first + j]
-                rows[i * step + first + j] = panel[j][i]
+                known[half] = known[half] - pivots[j][start + k] * sums[k][half]
+            sums[j][half] = known[half] * factor.inverse[start + j]
+            store(tile + j * STRIP + half * LANES, sums[j][half])
+    for i in range(low, high):
+        for j in range(width):
+            rows[i * group.step + j] = tile[j * STRIP + i]
 
 
-cdef int substitute_group(void* context, Py_ssize_t index, int slot) except -1 nogil:
-    cdef Substitution* job = <Substitution*>context
-    cdef Py_ssize_t first = index * GROUP
-    cdef Py_ssize_t origin = first if job.triangular else 0
-    substitute(
-        <Cholesky>job.factor, job.rows + first * job.step, job.step,
-        min(<Py_ssize_t>GROUP, job.count - first), origin, max(origin, job.start), job.stop,
-    )
+cdef void substitute_group(
+    Cholesky factor, const Group* group, Py_ssize_t low, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """Carry the group's rows from `low` on through columns `start` to `stop`."""
+    cdef Py_ssize_t first, strip, width
+    for first from start <= first < stop by PIVOTS:
+        width = min(stop - first, <Py_ssize_t>PIVOTS)
+        for strip in range(low // STRIP, (group.count + STRIP - 1) // STRIP):
+            substitute_strip(factor, group, strip, low, first, width)
+
+
+cdef void* open_group(
+    Group* group, double* rows, Py_ssize_t step, Py_ssize_t count, Py_ssize_t origin,
+    Py_ssize_t stop,
+) except NULL nogil:
+    """Set up a group of at most GROUP rows. The caller frees the memory that this returns."""
+    cdef Py_ssize_t strip_size = (stop - origin + PIVOTS) * STRIP
+    count = min(count, <Py_ssize_t>GROUP)
+    cdef void* memory = resized(NULL, (((count - 1) // STRIP + 1) * strip_size + 8) * 8)
+    group[0] = Group(rows, step, count, origin, aligned(memory), strip_size)
+    return memory
+
+
+cdef int invert_group(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Inversion* job = <Inversion*>context
+    cdef Py_ssize_t i, first = index * GROUP, size = (<Cholesky>job.factor).size
+    cdef Group group
+    cdef void* memory = open_group(&group, job.out + first * size, size, size - first, first, size)
+    memset(group.rows, 0, group.count * size * sizeof(double))
+    for i in range(first, first + group.count):
+        job.out[i * size + i] = 1
+    substitute_group(<Cholesky>job.factor, &group, 0, first, size)
+    free(memory)
     return 0
 
 
-cdef int substitute_all(Cholesky factor, Substitution job) except -1 nogil:
-    cdef bint large = <double>job.count * job.stop * (job.stop - job.start) > 1e6
-    return pool.run(
-        substitute_group, &job, (job.count + GROUP - 1) // GROUP, factor.n_threads if large else 1
+cdef int factor_group(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    """Tasks start in order, so the rows that this one waits for are always being worked on."""
+    cdef Extension* job = <Extension*>context
+    cdef Py_ssize_t start = 0, stop, first = job.first + index * GROUP
+    cdef Py_ssize_t step = (<Cholesky>job.factor).step, last = min(first + GROUP, job.size)
+    cdef Group group
+    cdef void* memory = open_group(
+        &group, (<Cholesky>job.factor).values + first * step, step, last - first, 0, last
     )
+    try:
+        while start < first:
+            # Fixed steps, so that the sums do not depend on the other threads' progress.
+            stop = min(start + GROUP, first)
+            while published(&job.finished) < stop:
+                pool.check_interrupt()
+                sched_yield()
+            substitute_group(<Cholesky>job.factor, &group, 0, start, stop)
+            start = stop
+        for start from first <= start < last by PIVOTS:
+            stop = min(start + PIVOTS, last)
+            factor_panel(<Cholesky>job.factor, start, stop, job.tolerance, job.damp)
+            if stop < last:
+                substitute_group(<Cholesky>job.factor, &group, stop - first, start, stop)
+        publish(&job.finished, last)
+    finally:
+        free(memory)
+    return 0
 
 
 cdef void factor_panel(
@@ -111,8 +208,7 @@ cdef void factor_panel(
     cdef double* row
     cdef double value, original
     subtract_known(
-        factor, factor.values + start * factor.step, factor.step, stop - start, 0, start,
-        stop - start,
+        factor, factor.values + start * factor.step, factor.step, stop - start, start, stop - start
     )
     for i in range(start, stop):
         row, original = factor.values + i * factor.step, factor.inverse[i]
@@ -166,24 +262,17 @@ cdef class Cholesky:
         A row whose pivot share is under `tolerance` is left out or, with `damp`, raised to it.
         A row with a negative diagonal is left out without counting as a small pivot.
         """
-        cdef Py_ssize_t i, block, start, stop, done = 0
+        cdef Py_ssize_t i, count = size - self.size
+        cdef Extension job = Extension(<void*>self, self.size, size, self.size, tolerance, damp)
         if self.size == 0:
             self.smallest_pivot = 1
         for i in range(self.size, size):
             self.inverse[i] = self.values[i * self.step + i]
-        for block from self.size <= block < size by BLOCK:
-            if block > done:
-                substitute_all(self, Substitution(
-                    <void*>self, self.values + block * self.step, self.step, size - block, done,
-                    block, False,
-                ))
-            done = block
-            for start from block <= start < min(block + BLOCK, size) by LEFT_PANEL:
-                stop = min(start + LEFT_PANEL, size)
-                substitute(
-                    self, self.values + start * self.step, self.step, stop - start, 0, block, start
-                )
-                factor_panel(self, start, stop, tolerance, damp)
+        if count > 3 and size > LEFT_PANEL:
+            pool.run(factor_group, &job, (count - 1) // GROUP + 1, threads_for(self, count, size))
+        elif count > 0:
+            substitute(self, self.values + self.size * self.step, self.step, count, self.size)
+            factor_panel(self, self.size, size, tolerance, damp)
         self.size = size
         return 0
 
@@ -234,7 +323,7 @@ cdef class Cholesky:
         cdef const double* rows[8]
         cdef double factors[8]
         cdef Py_ssize_t i, start, stop = self.size
-        substitute(self, x, 0, 1, 0, 0, self.size)
+        substitute(self, x, 0, 1, self.size)
         while stop > 0:
             start = max(stop - 8, 0)
             for i in range(stop - 1, start - 1, -1):
@@ -249,13 +338,15 @@ cdef class Cholesky:
 
     cdef int inverse_root(self, double* out) except -1 nogil:
         """Write the upper triangular W for which W W' is the inverse of the matrix."""
-        cdef Py_ssize_t i
-        memset(out, 0, self.size * self.size * sizeof(double))
-        for i in range(self.size):
-            out[i * self.size + i] = 1
-        return substitute_all(
-            self, Substitution(<void*>self, out, self.size, self.size, 0, self.size, True)
+        cdef Inversion job = Inversion(<void*>self, out)
+        cdef Py_ssize_t size = self.size
+        return pool.run(
+            invert_group, &job, (size + GROUP - 1) // GROUP, threads_for(self, size, size)
         )
+
+
+cdef int threads_for(Cholesky factor, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return factor.n_threads if <double>count * size * size > 3e6 else 1
 
 
 def factor_with_gaps(cnp.ndarray matrix not None, double tolerance, int n_threads):

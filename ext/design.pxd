@@ -1,3 +1,4 @@
+from oddsmith._kernels.compressed cimport SparseRows
 from oddsmith._kernels.storage cimport Column
 
 cdef struct Selection:
@@ -11,6 +12,7 @@ cdef struct Plan:
     Py_ssize_t count, n_dense, n_unpacked
     Py_ssize_t n_rows, n_bands, band_rows, tile_rows, every
     double entries  # Stored values in those bands.
+    SparseRows compressed  # The sparse columns, if they are stored by rows.
 
 
 cdef class Design:
@@ -20,6 +22,7 @@ cdef class Design:
     cdef Py_ssize_t n_bands, band_rows, cache_room
     cdef Column* columns
     cdef Column* originals  # As they were before `cache` copied some out of a row-major array.
+    cdef SparseRows compressed
     cdef Selection everything
     cdef list owners
 

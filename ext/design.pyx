@@ -46,6 +46,8 @@ cdef class Design:
 
     With `centre`, a dense column far from zero is read less its `shift`, which the intercept
     absorbs. Sparse columns need none: those that are mostly filled are made dense.
+
+    A CSR block must be the only one. It serves passes and Gram matrices over all of its columns.
     """
 
     def __init__(
@@ -64,8 +66,10 @@ cdef class Design:
                 j += add_dense(self, block, j)
             elif isinstance(block, tuple):
                 j += add_codes(self, block, j)
+            elif block.format == "csr" and len(blocks) == 1:
+                j += add_sparse_rows(self, block, j)
             else:
-                j += add_compressed(self, block, j)
+                j += add_compressed(self, block.tocsc(), j)
         if j != self.n_columns:
             raise ValueError("the blocks do not add up to the matrix")
         cdef Py_ssize_t* ids = <Py_ssize_t*>(self.columns + self.n_columns)
@@ -74,7 +78,7 @@ cdef class Design:
         self.everything = Selection(ids, self.n_columns)
         if centre and intercept and self.n_rows:
             choose_shifts(self, doubles(weights, self.n_rows))
-        if self.n_sparse:
+        if self.n_sparse and not self.compressed.starts:
             index_bands(self)
         cdef Py_ssize_t n_values = (self.n_columns - self.n_sparse) * self.n_rows
         self.cache_room = max(<Py_ssize_t>SMALL, n_values // 2)
@@ -152,6 +156,7 @@ cdef class Design:
         cdef Py_ssize_t j, at, dense = 0, sparse = 0, n_dense = 0
         cdef const Column* column
         cdef const Column* columns = self.columns
+        cdef bint in_order = True
         if self.originals and selection.count == self.n_columns:
             columns = self.originals  # Unbroken rows are read fastest.
         plan.columns = <const Column**>resized(NULL, selection.count * 2 * sizeof(void*))
@@ -164,7 +169,8 @@ cdef class Design:
             if column.rows:
                 at = n_dense + sparse
                 sparse += 1
-                plan.entries += column.bands[self.n_bands]
+                plan.entries += column.bands[self.n_bands] if column.bands else 0
+                in_order &= selection.ids[j] == self.intercept + sparse - 1
             else:
                 at = dense
                 dense += 1
@@ -172,12 +178,20 @@ cdef class Design:
             plan.columns[at], plan.position[at] = column, j
         plan.count, plan.n_dense = dense + sparse, dense
         plan.n_rows, plan.every = self.n_rows, every
+        plan.compressed = self.compressed if sparse else SparseRows(NULL, NULL, NULL)
+        if plan.compressed.starts:
+            plan.entries = plan.compressed.starts[self.n_rows]
+            if sparse != self.n_sparse or not in_order:
+                free(plan.columns)
+                plan.columns = NULL
+                with gil:
+                    raise ValueError("a CSR block can only be read whole")
         plan.entries = (plan.entries + <double>dense * self.n_rows) / every
         # Long runs down a column suit the prefetcher; short tiles keep unpacked values in cache.
         plan.tile_rows = PANEL_ROWS
         if every == 1 and not plan.n_unpacked and self.n_rows >= 8 * MAX_TILE:
             plan.tile_rows = MAX_TILE
-        plan.band_rows = self.band_rows if sparse else plan.tile_rows
+        plan.band_rows = self.band_rows if sparse and self.n_bands else plan.tile_rows
         plan.n_bands = (self.n_rows + plan.band_rows * every - 1) // (plan.band_rows * every)
         return 0
 
@@ -378,6 +392,22 @@ cdef Py_ssize_t add_compressed(Design design, block, Py_ssize_t first) except -1
         design, first, count, indices(starts, count + 1),
         <int32_t*>data_of(rows, cnp.NPY_INT32, size), doubles(block.data, size), 2.0 / 3,
     )
+
+
+cdef Py_ssize_t add_sparse_rows(Design design, block, Py_ssize_t first) except -1:
+    cdef Py_ssize_t j, count = block.shape[1], size = len(block.data)
+    check_room(design, first, block.shape[0], count)
+    starts = block.indptr.astype(np.intp, copy=False)
+    columns = block.indices.astype(np.int32, copy=False)
+    design.owners += starts, columns, block.data
+    design.compressed = SparseRows(
+        indices(starts, design.n_rows + 1), <int32_t*>data_of(columns, cnp.NPY_INT32, size),
+        doubles(block.data, size),
+    )
+    design.n_sparse = count
+    for j in range(first, first + count):
+        design.columns[j].rows = NO_ROWS
+    return count
 
 
 cdef Py_ssize_t add_codes(Design design, block, Py_ssize_t first) except -1:

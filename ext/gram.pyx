@@ -10,6 +10,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, doubles, resized
+from oddsmith._kernels.compressed_gram cimport compressed_gram
 from oddsmith._kernels.storage cimport Column, entry, fetch_band, read_tile
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
@@ -269,7 +270,21 @@ cdef Py_ssize_t entries_before(const Plan* plan, Py_ssize_t band) noexcept nogil
     return count
 
 
+cdef int compressed_by_itself(Job* job, int n_threads) except -1 nogil:
+    cdef Plan* plan = &job.right
+    cdef Py_ssize_t first = plan.position[plan.n_dense]
+    if not (job.request.lower and job.left.count == plan.count and first == plan.n_dense):
+        with gil:
+            raise ValueError("a CSR block gives only the lower triangle of its whole Gram matrix")
+    return compressed_gram(
+        plan.compressed, plan.n_rows, plan.count - first, job.request.weights,
+        Grid(cell(job.request, first, first), job.request.out.row_step, 1), n_threads,
+    )
+
+
 cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
+    if job.right.compressed.starts:
+        return compressed_by_itself(job, n_threads)
     cdef Py_ssize_t n_bands = job.right.n_bands, count = entries_before(&job.right, n_bands)
     cdef Py_ssize_t n_left = job.left.count - job.left.n_dense
     cdef Py_ssize_t together = max(STRETCH * n_bands // (count + 1), 2)

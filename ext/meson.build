@@ -4,6 +4,7 @@ kernels = [
   'buckets',
   'cholesky',
   'columns',
+  'compressed_gram',
   'curve_sums',
   'descent',
   'design',

@@ -8,6 +8,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles, resized
+from oddsmith._kernels.compressed cimport correlate_compressed, multiply_compressed
 from oddsmith._kernels.storage cimport (
     MAX_TILE,
     Column,
@@ -146,6 +147,31 @@ cdef void correlate_sparse(
             )
 
 
+cdef void sweep_compressed(
+    Job* job, Py_ssize_t start, Py_ssize_t stop, double* scratch, double* results
+) noexcept nogil:
+    cdef Sweep* request = job.request
+    cdef Plan* plan = &job.plan
+    cdef double* products = results + 2 + plan.n_dense
+    cdef Py_ssize_t k
+    for k in range(request.n_outputs if request.coef else 0):
+        multiply_compressed(
+            plan.compressed, start, stop, job.coef + k * job.width + plan.n_dense,
+            request.values + k * plan.n_rows,
+        )
+    sweep_tile(job, 0, job.n_tiled, start, stop - start, 0, scratch, results)
+    if request.squares:
+        correlate_compressed(
+            plan.compressed, start, stop, request.values, products,
+            products + request.n_outputs * job.width,
+        )
+    for k in range(request.squares != NULL, request.n_outputs if request.products else 0):
+        correlate_compressed(
+            plan.compressed, start, stop, request.values + k * plan.n_rows,
+            products + k * job.width, NULL,
+        )
+
+
 cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Job* job = <Job*>context
     cdef Plan* plan = &job.plan
@@ -159,9 +185,12 @@ cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
                       (chunk + 1) * plan.n_bands // job.n_chunks):
         start = band * plan.every * plan.band_rows
         stop = min(start + plan.band_rows, plan.n_rows)
+        for k in range(job.request.n_outputs if job.request.coef else 0):
+            memset(job.request.values + k * plan.n_rows + start, 0, (stop - start) * 8)
+        if plan.compressed.starts:
+            sweep_compressed(job, start, stop, scratch, results)
+            continue
         if job.request.coef:
-            for k in range(job.request.n_outputs):
-                memset(job.request.values + k * plan.n_rows + start, 0, (stop - start) * 8)
             multiply_sparse(job, band)
         for tile from start <= tile < stop by plan.tile_rows:
             sweep_tile(
@@ -208,7 +237,7 @@ cdef void divide(Job* job) noexcept nogil:
             job.strip, job.n_strips = ROW_STRIP, (job.strip + ROW_STRIP - 1) // ROW_STRIP
         while plan.tile_rows > 16 and plan.tile_rows * min(job.block.width, job.strip) > ROW_TILE:
             plan.tile_rows //= 2
-    elif may_split and plan.count > 5 * STRIP:
+    elif may_split and plan.count > 5 * STRIP and not plan.compressed.starts:
         job.strip = STRIP if plan.n_unpacked else max(<Py_ssize_t>STRIP, plan.count // MAX_CHUNKS)
         job.n_strips = (plan.count + job.strip - 1) // job.strip
         if not plan.n_unpacked and plan.count == plan.n_dense and plan.every == 1:

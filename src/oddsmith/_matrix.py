@@ -24,7 +24,8 @@ class Codes(NamedTuple):
 
 
 # Dense blocks are 2-D, aligned, native float32 or float64, with any strides. Sparse blocks hold
-# float64 values with sorted, distinct, in-range row indices.
+# float64 values with sorted, distinct, in-range row indices. Only `prepare(keep_rows=True)` gives
+# a CSR block.
 Block: TypeAlias = "NDArray[np.floating[Any]] | csc_array | Codes"
 
 

@@ -94,6 +94,7 @@ def glm(
         positive=positive,
         missing=missing,
         aligned=None if cluster is None else {"cluster": cluster},
+        keep_rows=is_plain,
     )
     sandwich = None
     origin: dict[str, Any] = {}

@@ -8,7 +8,7 @@ is needed. A residual that is mere rounding marks an aliased column.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -41,6 +41,14 @@ class Basis(NamedTuple):
     transform: Floats | None = None
     aliased: Mask | None = None
     n_computed: int = 0
+
+    def by_columns(self, weights: Floats | None) -> Basis:
+        """Return the user's columns in a form that can be read one by one, which CSR is not."""
+        block: Any = self.matrix.blocks[0] if self.matrix.blocks else None
+        if getattr(block, "format", None) != "csr":
+            return self
+        matrix, design = self.matrix._replace(blocks=(block.tocsc(),)), self.design
+        return Basis(matrix, Design(matrix, design.intercept, design.n_threads, True, weights))
 
     def to_user(self, coef: Floats) -> Floats:
         """Convert, and perhaps overwrite, coefficients that lie along the second last axis."""

@@ -122,6 +122,7 @@ def _with_care(
 ) -> tuple[Basis, Attempt, Separation | None]:
     """Deal with aliased columns, ill-conditioning and separation."""
     loss = attempt.likelihood.loss
+    first_basis = first_basis.by_columns(loss.row_weights)
     basis = orthogonalise(first_basis, problem.recipe, loss.row_weights)
     separation: Separation | None = None
 
@@ -132,7 +133,7 @@ def _with_care(
         fresh.run(want_root)
         return fresh
 
-    if basis is not first_basis or attempt.status == Status.SINGULAR:
+    if basis.design is not attempt.likelihood.design or attempt.status == Status.SINGULAR:
         attempt = restart()
     while attempt.status != _CONVERGED:
         found = None

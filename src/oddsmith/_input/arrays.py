@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
 
-def array_matrix(X: Any, name: str) -> Matrix:
+def array_matrix(X: Any, name: str, keep_rows: bool = False) -> Matrix:
     """Wrap an array. A vector is one column; masked values become NaN. Values are not scanned."""
     block: NDArray[Any] | csc_array
     if type(X) is not np.ndarray and library_of(X) == "scipy":
-        from oddsmith._input.sparse import canonical_csc
+        from oddsmith._input.sparse import canonical_sparse
 
-        block = canonical_csc(X, name)
+        block = canonical_sparse(X, name, keep_rows)
     else:
         block = dense_block(X, name)
     n_rows, n_columns = block.shape

@@ -128,9 +128,10 @@ def _first_non_finite(block: Block) -> tuple[int, int, float] | None:
             return None
         bad = np.flatnonzero(~np.isfinite(block.values) & (block.codes >= 0))
         return (int(bad[0]), int(block.codes[bad[0]]), block.values[bad[0]]) if len(bad) else None
-    bad = np.flatnonzero(~np.isfinite(block.data))
-    if not len(bad):
+    if np.isfinite(block.data).all():
         return None
+    block = block.tocsc()
+    bad = np.flatnonzero(~np.isfinite(block.data))
     entry = bad[block.indices[bad].argmin()]
     column = int(np.searchsorted(block.indptr, entry, side="right")) - 1
     return int(block.indices[entry]), column, float(block.data[entry])

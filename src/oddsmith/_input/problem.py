@@ -78,12 +78,14 @@ def prepare(
     every_level: bool = False,
     aligned: Mapping[str, Any] | None = None,
     constants: Constants | None = None,
+    keep_rows: bool = False,
 ) -> Problem:
     """Check (X, y) or (formula, data), and build the model matrix.
 
     A dense array X is not scanned for NaN or infinities: call `refuse_non_finite` when a result
     is not finite. `aligned` holds further per-row inputs; those that are None are left out.
     `constants` are those of poly() and scale(), if they come from more rows than these.
+    `keep_rows` lets CSR stay CSR, for a caller that only ever reads all the columns at once.
     """
     is_bare = weights is None and offset is None and positive is None and not aligned
     if is_bare and type(first) is type(second) is np.ndarray and missing == "raise":
@@ -113,7 +115,7 @@ def prepare(
         matrix = build_matrix(layout, evaluator, rows.count)
         node = plan.response
     elif formula is None:
-        matrix = read_array(first, second, extras, rows)
+        matrix = read_array(first, second, extras, rows, keep_rows)
         layout, node = matrix.n_columns, None
     else:
         raise TypeError(
@@ -303,10 +305,12 @@ class Rows:
             check_finite(column, title, self.kept)
 
 
-def read_array(X: Any, y: Any, extras: dict[str, Any], rows: Rows) -> Matrix:
+def read_array(
+    X: Any, y: Any, extras: dict[str, Any], rows: Rows, keep_rows: bool = False
+) -> Matrix:
     if extras:
         check_aligned(y=y, **extras)
-    matrix = array_matrix(X, "X")
+    matrix = array_matrix(X, "X", keep_rows and not rows.drop)
     incomplete = incomplete_rows(matrix) if rows.drop else None
     rows.complete(matrix.n_rows, {}, read_observed(y, rows.family), extras, incomplete)
     return rows.keep(matrix)

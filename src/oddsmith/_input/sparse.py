@@ -15,8 +15,11 @@ from oddsmith._input.columns import unsupported
 from oddsmith._input.vectors import as_float64
 
 
-def canonical_csc(X: Any, name: str) -> sparse.csc_array:
-    """Return a new CSC array, which shares the caller's buffers where they are already right."""
+def canonical_sparse(X: Any, name: str, keep_rows: bool = False) -> sparse.csc_array:
+    """Return a new CSC array, which shares the caller's buffers where they are already right.
+
+    With `keep_rows`, a CSR array stays one, unless it is so full that dense columns are faster.
+    """
     if X.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but has shape {X.shape}")
     if X.dtype.kind not in "biuf":
@@ -30,7 +33,9 @@ def canonical_csc(X: Any, name: str) -> sparse.csc_array:
     elif X.format == "dok":
         X = X.tocoo()
 
-    result = _checked(X, name).tocsc()
+    result = _checked(X, name)
+    if not (keep_rows and X.format == "csr" and 0 < 8 * result.nnz < X.shape[0] * X.shape[1]):
+        result = result.tocsc()
     # The object is new, so this scans the indices and does not trust a cached flag.
     if not result.has_canonical_format:
         result = result.copy()

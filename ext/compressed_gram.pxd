@@ -1,0 +1,7 @@
+from oddsmith._kernels.compressed cimport SparseRows
+from oddsmith._kernels.products cimport Grid
+
+cdef int compressed_gram(
+    SparseRows block, Py_ssize_t n_rows, Py_ssize_t width, const double* weights, Grid out,
+    int n_threads,
+) except -1 nogil
