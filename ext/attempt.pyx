@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport NAN, isnan
 
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.design cimport Design
@@ -19,14 +20,19 @@ cdef double MAX_ROUGH_INFLATION = 30
 
 @cython.final
 cdef class Attempt:
-    """`start` is the intercept, or one for each output. `root` and `inflation` are as Newton's
-    `covariance_root` returns them."""
+    """`start` is the intercept, or one for each output.
+
+    `root` and `inflation` are as Newton's `covariance_root` returns them. `null_value` is the loss
+    at the start, and `value` the last; neither includes Firth's penalty.
+    """
 
     cdef readonly cnp.ndarray coef, root
     cdef readonly Likelihood likelihood
     cdef readonly Newton newton
     cdef readonly int status
-    cdef readonly double inflation
+    cdef readonly Loss loss
+    cdef readonly double inflation, null_value, value
+    cdef readonly int iterations
 
     def __init__(
         self, Design design not None, Loss loss not None, start, bint firth=False, frozen=None
@@ -38,16 +44,41 @@ cdef class Attempt:
         for k in range(shape[0] if design.intercept else 0):
             coef[k * shape[1]] = start[k] if isinstance(start, cnp.ndarray) else start
         self.likelihood = Firth(design, loss) if firth else Likelihood(design, loss)
+        self.loss, self.null_value = loss, NAN
         self.newton = Newton(self.likelihood, self.coef, frozen)
         self.newton.from_null = design.intercept and frozen is None and not loss.quadratic
 
-    def run(self, bint want_root, Py_ssize_t every=1):
-        """Return whether it converged."""
+    def run(self, bint want_root, double informative=0):
+        """Return whether it converged. `informative` is a Target's; with it, a tall problem starts
+        from a sample."""
+        cdef Likelihood likelihood = self.likelihood
+        cdef Py_ssize_t every = sample_spacing(likelihood, informative)
+        cdef bint intercept = likelihood.design.intercept, penalised = not likelihood.exact_hessian
+        if isnan(self.null_value) and (every > 1 or penalised):
+            self.null_value = likelihood.value_at(
+                self.coef[:, :intercept].copy(), cnp.PyArray_Arange(0, intercept, 1, cnp.NPY_INTP)
+            )
         with nogil:
             self.status = self.newton.solve(every, want_root)
-        if self.status == CONVERGED and want_root:
+        if isnan(self.null_value):
+            self.null_value = self.newton.start_value
+        self.value, self.iterations = self.newton.value, self.newton.iterations + 1
+        if self.status != CONVERGED:
+            return False
+        if want_root:
             self.root, self.inflation = self.newton.covariance_root()
             if self.newton.rough and self.inflation > MAX_ROUGH_INFLATION:
                 self.newton.rough = self.newton.from_null = False
                 return self.run(want_root)
-        return self.status == CONVERGED
+        if penalised:
+            self.value = likelihood.value_at(self.coef)
+        return True
+
+
+cdef Py_ssize_t sample_spacing(Likelihood likelihood, double informative):
+    """Start from 1 row in this many, if that still leaves 30 informative rows for each column."""
+    if likelihood.design.n_rows < 16_000 or likelihood.loss.quadratic or not informative:
+        return 1
+    cdef double rows = max(30 * likelihood.design.n_columns / informative, 2000)
+    cdef Py_ssize_t every = <Py_ssize_t>min(likelihood.design.n_rows / rows, 32)
+    return every if every >= 4 else 1

@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memmove, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, doubles, resized
+from oddsmith._kernels.pages cimport in_huge_pages
 from oddsmith._kernels.products cimport (
     LEFT_PANEL,
     Grid,
@@ -251,6 +252,7 @@ cdef class Cholesky:
         cdef Py_ssize_t i, step = (capacity + 7) // 16 * 16 + 8
         self.inverse = <double*>resized(self.inverse, capacity * sizeof(double))
         self.values = <double*>resized(self.values, capacity * step * sizeof(double))
+        in_huge_pages(self.values, capacity * step * sizeof(double))
         for i in range(self.size - 1, 0, -1):
             memmove(self.values + i * step, self.values + i * self.step, (i + 1) * sizeof(double))
         self.capacity, self.step = capacity, step

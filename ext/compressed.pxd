@@ -1,25 +1,35 @@
 # Products with a sparse block that is stored by rows, which is only ever read whole. What a row
 # scatters into is as long as the block is wide, so it stays in the first-level cache.
-from libc.stdint cimport int32_t
+from oddsmith._kernels.design cimport SparseRows
+from oddsmith._kernels.simd cimport LANES, choose, less, load, prefetch, splat, total, vec
 
-from oddsmith._kernels.simd cimport prefetch
-
-cdef struct SparseRows:
-    const Py_ssize_t* starts  # NULL if there is no such block.
-    const int32_t* columns
-    const double* values
+cdef enum:
+    STRIDE = 12  # Entries of a row that are multiplied between two tests for its end.
 
 
 cdef inline void multiply_compressed(
     SparseRows block, Py_ssize_t start, Py_ssize_t stop, const double* coef, double* out
 ) noexcept nogil:
-    cdef Py_ssize_t i, k
-    cdef double result
+    cdef double[LANES] places, factors
+    cdef Py_ssize_t i, j, k, at, end
+    cdef vec sums, remaining
+    for j in range(LANES):
+        places[j] = j
     for i in range(start, stop):
-        result = 0
-        for k in range(block.starts[i], block.starts[i + 1]):
-            result += block.values[k] * coef[block.columns[k]]
-        out[i] += result
+        at, end, sums = block.starts[i], block.starts[i + 1], splat(0)
+        # Rows differ in length, and reading past the end costs less than a wrong guess of it.
+        while at < end and at + STRIDE <= block.starts[stop]:
+            remaining = splat(end - at) - load(places)
+            for k from 0 <= k < STRIDE by LANES:
+                for j in range(LANES):
+                    factors[j] = coef[block.columns[at + k + j]]
+                sums = sums + choose(
+                    less(splat(k), remaining), load(block.values + at + k) * load(factors), splat(0)
+                )
+            at += STRIDE
+        out[i] += total(sums)
+        for k in range(at, end):
+            out[i] += block.values[k] * coef[block.columns[k]]
 
 
 cdef inline void correlate_compressed(

@@ -1,4 +1,4 @@
-from oddsmith._kernels.compressed cimport SparseRows
+from oddsmith._kernels.design cimport SparseRows
 from oddsmith._kernels.products cimport Grid
 
 cdef int compressed_gram(

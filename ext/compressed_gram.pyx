@@ -10,6 +10,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport resized
+from oddsmith._kernels.pages cimport in_huge_pages
 from oddsmith._kernels.simd cimport prefetch, prefetch_near
 
 cdef enum:
@@ -109,6 +110,7 @@ cdef int compressed_gram(
     job.row_length = entries // n_rows
     room = BANDS * (per_band + width) + AHEAD
     job.prefixes = <Prefix*>resized(NULL, room * sizeof(Prefix) + BANDS * (width + 1) * 8)
+    in_huge_pages(job.prefixes, room * sizeof(Prefix))
     job.ends = <Py_ssize_t*>(job.prefixes + room)
     if entries < 2 * LEAST_ENTRIES:
         n_threads = 1

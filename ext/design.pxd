@@ -1,9 +1,15 @@
-from oddsmith._kernels.compressed cimport SparseRows
+from libc.stdint cimport int32_t
+
 from oddsmith._kernels.storage cimport Column
 
 cdef struct Selection:
     const Py_ssize_t* ids
     Py_ssize_t count
+
+cdef struct SparseRows:
+    const Py_ssize_t* starts  # NULL if there is no such block.
+    const int32_t* columns
+    const double* values
 
 # A selection regrouped by storage, and the bands of rows that a pass over it reads.
 cdef struct Plan:

@@ -44,6 +44,7 @@ def normal_cdf(cnp.ndarray x not None):
 def row_lengths(cnp.ndarray matrix not None):
     """Return the Euclidean length of each row."""
     cdef cnp.npy_intp i, count = len(matrix), width = cnp.PyArray_SIZE(matrix) // max(count, 1)
+    matrix = cnp.PyArray_GETCONTIGUOUS(matrix)
     cdef const double* row = doubles(matrix, count * width)
     cdef cnp.ndarray result = cnp.PyArray_SimpleNew(1, &count, cnp.NPY_FLOAT64)
     cdef double* out = doubles(result, count)

@@ -13,6 +13,7 @@ from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.compressed_gram cimport compressed_gram
 from oddsmith._kernels.storage cimport Column, entry, fetch_band, read_tile
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
+from oddsmith._kernels.pages cimport in_huge_pages
 from oddsmith._kernels.products cimport (
     FETCH_BYTES,
     LEFT_PANEL,
@@ -30,7 +31,7 @@ cnp.import_array()
 cdef enum:
     MAX_CHUNKS = 32
     MAX_FETCHES = 4096
-    STRETCH = 400000  # Sparse entries that are turned into rows at a time.
+    STRETCH = 600000  # Sparse entries that are turned into rows at a time.
     ROWS_PER_TASK = 4
     TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
 
@@ -234,6 +235,8 @@ cdef void sparse_row(Job* job, Py_ssize_t index) noexcept nogil:
     cdef double factor
     if request.lower:
         last += position - job.left.count
+    cdef double* next_out = out + request.out.row_step
+    cdef double* next_end = next_out + last
     # Cache lines of a data row that come before the diagonal.
     cdef Py_ssize_t reach = min(1 + job.row_length * last // job.right.count // 4, 8)
     for j in range(job.right.n_dense, job.right.count if job.first_band == 0 else 0):
@@ -247,6 +250,9 @@ cdef void sparse_row(Job* job, Py_ssize_t index) noexcept nogil:
         other = job.entries + starts[column.rows[min(k + 5, stop - 1)]]
         for j in range(reach):
             prefetch_near(other + 5 * j)
+        if next_out < next_end:
+            prefetch(next_out)
+            next_out += 8
         i = column.rows[k]
         factor = entry(&column, k) * (weights[i] if weights else 1)
         other, end = job.entries + starts[i], job.entries + starts[i + 1]
@@ -297,6 +303,7 @@ cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
         count = entries_before(&job.right, job.last_band)
         count -= entries_before(&job.right, job.first_band)
         job.entries = <Entry*>resized(job.entries, count * sizeof(Entry))
+        in_huge_pages(job.entries, count * sizeof(Entry))
         job.row_starts[job.first_band * job.right.band_rows] = 0
         pool.run(transpose_band, job, job.last_band - job.first_band, n_threads)
         pool.run(sparse_rows, job, (n_left - 1) // ROWS_PER_TASK + 1, n_threads)

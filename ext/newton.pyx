@@ -93,8 +93,8 @@ cdef class Newton:
         with nogil:
             self.factor.inverse_root(out)
             for i in range(self.factor.size):
-                inflation = max(inflation, self.diagonal[i] * dot(out, out, self.size))
-                out += self.size
+                inflation = max(inflation, self.diagonal[i] * dot(out, out, self.size - i))
+                out += self.size + 1
         return root, inflation
 
 

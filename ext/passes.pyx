@@ -57,6 +57,7 @@ cdef struct Job:
     Py_ssize_t n_tiled, n_chunks, n_strips, strip
     Py_ssize_t width, chunk_size  # `width`: of the coefficients and products of an output.
     double* coef
+    bint has_slopes  # Some sparse column has a coefficient.
     double* results  # For each chunk: the summary, the products, the squares.
 
 
@@ -154,7 +155,7 @@ cdef void sweep_compressed(
     cdef Plan* plan = &job.plan
     cdef double* products = results + 2 + plan.n_dense
     cdef Py_ssize_t k
-    for k in range(request.n_outputs if request.coef else 0):
+    for k in range(request.n_outputs if job.has_slopes else 0):
         multiply_compressed(
             plan.compressed, start, stop, job.coef + k * job.width + plan.n_dense,
             request.values + k * plan.n_rows,
@@ -190,7 +191,7 @@ cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
         if plan.compressed.starts:
             sweep_compressed(job, start, stop, scratch, results)
             continue
-        if job.request.coef:
+        if job.has_slopes:
             multiply_sparse(job, band)
         for tile from start <= tile < stop by plan.tile_rows:
             sweep_tile(
@@ -287,7 +288,7 @@ cdef int sweep(Design design, Sweep* request) except -1 nogil:
     cdef Job job
     cdef Py_ssize_t j, k, size
     cdef double* shift
-    job.request, job.results = request, NULL
+    job.request, job.results, job.has_slopes = request, NULL, False
     design.plan(request.columns, request.every, &job.plan)
     try:
         divide(&job)
@@ -304,6 +305,8 @@ cdef int sweep(Design design, Sweep* request) except -1 nogil:
                 job.coef[k * job.width + place(&job, j)] = (
                     request.coef[k * job.plan.count + job.plan.position[j]]
                 )
+            for j in range(job.plan.n_dense, job.plan.count):
+                job.has_slopes |= job.coef[k * job.width + j] != 0
         pool.run(sweep_chunk, &job, job.n_chunks * job.n_strips, design.n_threads)
         collect(&job)
     finally:

@@ -197,16 +197,19 @@ _LINKS: dict[str, dict[str, Family]] = {
     "multinomial": {"logit": Multinomial("multinomial", "logit")},
     "poisson": {"log": Poisson("poisson", "log")},
 }
+_FAMILIES = {
+    (name, link): family
+    for name, links in _LINKS.items()
+    for link, family in [(None, next(iter(links.values()))), *links.items()]
+}
 
 
 def find_family(name: str, link: str | None = None) -> Family:
-    links = _LINKS.get(name) if isinstance(name, str) else None
-    if links is None:
+    try:
+        return _FAMILIES[name, link]
+    except (KeyError, TypeError):
+        pass
+    if not isinstance(name, str) or name not in _LINKS:
         raise ValueError(f"family must be one of {', '.join(map(repr, _LINKS))}, not {name!r}")
-    if link is None:
-        return next(iter(links.values()))
-    if not isinstance(link, str) or link not in links:
-        raise ValueError(
-            f"link must be {' or '.join(map(repr, links))} for family={name!r}, not {link!r}"
-        )
-    return links[link]
+    allowed = " or ".join(map(repr, _LINKS[name]))
+    raise ValueError(f"link must be {allowed} for family={name!r}, not {link!r}")

@@ -25,7 +25,6 @@ _CONVERGED = int(Status.CONVERGED)
 _MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
 _LEAST_PIVOT = 1e-12
 _first = itemgetter(0)
-_ONLY_INTERCEPT = np.zeros(1, np.intp)
 
 
 class Estimate(NamedTuple):
@@ -75,41 +74,17 @@ def estimate(
             f"an unpenalised fit of {size:,} coefficients",
             "; om.path and om.elastic_net need no such matrix",
         )
-    basis = Basis(matrix, Design(matrix, intercept, n_threads, True, loss.row_weights))
+    design = Design(matrix, intercept, n_threads, True, loss.row_weights)
+    basis, separation = Basis(matrix, design), None
     start = null_intercepts(target) if intercept else 0.0
-    attempt = Attempt(basis.design, loss, start, firth)
-    null_value = None
-    every = _sample_spacing(target, basis.design)
-    if every > 1 or firth:
-        columns = _ONLY_INTERCEPT[:intercept]
-        null_value = attempt.likelihood.value_at(attempt.coef[:, :intercept].copy(), columns)
-    converged = attempt.run(want_root, every)
-    if null_value is None:
-        null_value = attempt.newton.start_value
-    separation = None
-    if not converged or attempt.inflation > _MAX_INFLATION:
+    first = last = Attempt(design, loss, start, firth)
+    if not first.run(want_root, target.informative) or first.inflation > _MAX_INFLATION:
         refuse_non_finite(matrix, problem.recipe, problem.rows)
-        basis, attempt, separation = _with_care(problem, basis, attempt, start, firth, want_root)
-    value = attempt.likelihood.value_at(attempt.coef) if firth else attempt.newton.value
+        basis, last, separation = _with_care(problem, basis, first, start, firth, want_root)
     return Estimate(
-        basis,
-        attempt.likelihood.loss,
-        attempt.coef,
-        attempt.root,
-        value,
-        null_value,
-        attempt.newton.iterations + 1,
+        basis, last.loss, last.coef, last.root, last.value, first.null_value, last.iterations,
         separation,
-    )
-
-
-def _sample_spacing(target: Target, design: Design) -> int:
-    """Start from 1 row in this many, if that still leaves 30 informative rows for each column."""
-    if design.n_rows < 16_000 or target.loss.quadratic:
-        return 1
-    rows = max(30 * design.n_columns / target.informative, 2000)
-    every = min(int(design.n_rows / rows), 32)
-    return every if every >= 4 else 1
+    )  # fmt: skip
 
 
 def _with_care(
@@ -121,7 +96,7 @@ def _with_care(
     want_root: bool,
 ) -> tuple[Basis, Attempt, Separation | None]:
     """Deal with aliased columns, ill-conditioning and separation."""
-    loss = attempt.likelihood.loss
+    loss = attempt.loss
     first_basis = first_basis.by_columns(loss.row_weights)
     basis = orthogonalise(first_basis, problem.recipe, loss.row_weights)
     separation: Separation | None = None

@@ -90,15 +90,20 @@ class Fit(Model):
         state["_finite"], state["_direction"] = _finite, _direction
         state.update(fields)
 
-    @cached_property
+    @property
     def se(self) -> Floats:
         """Standard errors, shaped as `coef`: NaN where aliased, infinite where separated."""
-        se = row_lengths(np.ascontiguousarray(self._checked_root()))
+        # Small fits would notice the lock that Python 3.11's cached_property takes.
+        se: Floats | None = self.__dict__.get("_se")
+        if se is not None:
+            return se
+        se = row_lengths(self._checked_root())
         if self.coef.ndim == 2:
             se = se.reshape(self.coef.T.shape).T
         if self._finite is not None:
             se = np.where(np.isfinite(self.coef), se, np.abs(self.coef))
-        return read_only(se)
+        self.__dict__["_se"] = read_only(se)
+        return se
 
     @cached_property
     def cov(self) -> Floats:

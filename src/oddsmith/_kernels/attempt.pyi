@@ -10,7 +10,11 @@ class Attempt:
     likelihood: Likelihood
     newton: Newton
     status: int
+    loss: Loss
     inflation: float
+    null_value: float
+    value: float
+    iterations: int
     def __init__(
         self,
         design: Design,
@@ -19,4 +23,4 @@ class Attempt:
         firth: bool = False,
         frozen: Mask | None = None,
     ) -> None: ...
-    def run(self, want_root: bool, every: int = 1) -> bool: ...
+    def run(self, want_root: bool, informative: float = 0) -> bool: ...
