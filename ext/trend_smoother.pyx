@@ -41,8 +41,8 @@ cdef struct System:
     double* dual_move
 
 
-cdef inline double span(const double* x, int level) noexcept nogil:
-    return (x[level] - x[0]) * (1.0 / level)
+cdef inline double span(const System* system, Py_ssize_t i, int level) noexcept nogil:
+    return (system.x[min(i + level, system.n_points - 1)] - system.x[i]) * (1.0 / level)
 
 
 cdef void sweep_back(System system, State* start, bint refactor) noexcept nogil:
@@ -79,7 +79,7 @@ cdef void sweep_back(System system, State* start, bint refactor) noexcept nogil:
             for j in range(size):
                 slope[j] += gain[j] * pull
         for j in range(top, 0, -1):
-            step = span(system.x + i, j)
+            step = span(&system, i, j)
             slope[j] += step * slope[j - 1]
             if refactor:
                 before = curve[j][j - 1]
@@ -131,7 +131,7 @@ cdef void sweep_both(System system, State* start, bint refactor) noexcept nogil:
     for i in range(system.n_points):
         system.move[i] = state[0]
         for j in range(top):
-            state[j] += span(system.x + i, j + 1) * state[j + 1]
+            state[j] += span(&system, i, j + 1) * state[j + 1]
         if i < system.n_changes:
             change = system.dual_move[i]
             for j in range(size):
@@ -148,10 +148,9 @@ cdef class Smoother:
         if not 1 <= order <= min(3, len(x) - 1):
             raise ValueError("the smoother needs an order from 1 to 3, and more points than that")
         self.n_points, self.n_changes, self.order = len(x), len(x) - order - 1, order
-        padded = np.concatenate([x, np.full(order, x[len(x) - 1])])
         gains = np.empty(self.n_changes * (order + 2) + 16)
-        self.owners = padded, weights, gains
-        self.x, self.weights = doubles(padded, len(padded)), doubles(weights, self.n_points)
+        self.owners = x, weights, gains
+        self.x, self.weights = doubles(x, self.n_points), doubles(weights, self.n_points)
         self.gains = doubles(gains, len(gains))
 
     cdef void solve(

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy import sparse, stats
-from scipy.special import expit, logsumexp, ndtr
+from scipy.special import betaln, expit, logsumexp, ndtr
 
 import oddsmith as om
 
@@ -139,3 +139,22 @@ def test_bad_comparisons_are_refused():
     with pytest.raises(ValueError, match="bayes_linear"):
         om.laplace_evidence(X, Y, family="gaussian")
     assert om.model_probabilities([-1e6, -1e6 - np.log(3)])[0] == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array, np.float32])
+def test_cells_are_the_distinct_rows(store):
+    rng = np.random.default_rng(1)
+    table, y = np.round(rng.normal(0, 0.4, (12_000, 6))), rng.random(12_000) < 0.3
+    cells = np.unique(table + 0.0, axis=0, return_inverse=True)[1]
+    successes, failures = np.bincount(cells, y), np.bincount(cells, ~y)
+    found = om.beta_binomial_evidence(store(table), y)
+    assert found.n_parameters == len(successes)
+    assert found.log_evidence == pytest.approx(betaln(1 + successes, 1 + failures).sum())
+
+
+def test_columns_far_from_zero_keep_their_digits():
+    x = np.arange(50.0)
+    y = 2 * x + np.cos(x)
+    found = om.bayes_linear(1e7 + x[:, None], y, prior_cov=1e40, sigma=1)
+    assert found.coef[1] == pytest.approx(np.polyfit(x, y, 1)[0], rel=1e-8)
+    assert found.sd[1] == pytest.approx((50 * x.var()) ** -0.5, rel=1e-8)

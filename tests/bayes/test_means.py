@@ -73,3 +73,19 @@ def test_bad_input_is_refused():
         om.soft_threshold([1], -1)
     with pytest.raises(ValueError, match="sd must be above 0"):
         om.hard_threshold([1], sd=0)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-3, 1e12])
+def test_horseshoe_at_extreme_fixed_scales(scale):
+    y, sd = np.array([0.3, 2.0, 7.5]), np.exp(np.arange(-70, 70, 0.05))[:, None]
+    mass = stats.norm.pdf(y, scale=np.hypot(1, sd)) / (sd / scale + scale / sd)
+    expected = y * (mass / (1 + sd**-2)).sum(axis=0) / mass.sum(axis=0)
+    np.testing.assert_allclose(om.horseshoe_mean(y, scale=scale), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("estimate", [om.james_stein, om.soft_threshold, om.hard_threshold])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("row", [2, 40])
+def test_a_bad_value_is_named(estimate, bad, row):
+    with pytest.raises(ValueError, match=f"row {row}"):
+        estimate(np.where(np.arange(41) == row, bad, 1.0))

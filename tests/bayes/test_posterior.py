@@ -259,3 +259,15 @@ def test_diagnostics_of_known_chains():
 def test_bad_input_is_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         om.bayes(**{"X": X, "y": Y["binomial"]} | options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("type", ["response", "link", "outcome"])
+def test_intervals_are_quantiles_of_the_draws_on_any_threads(family, type):
+    options = {"link": "probit"} if family == "binomial" else {}
+    fitted = om.bayes(X, Y[family], family=family, intercept=False, offset=X[:, 0], **options)
+    draws = fitted.predict_draws(X, type, offset=X[:, 1], n_threads=1)
+    ends = fitted.predict_interval(X, type, offset=X[:, 1], level=0.8, n_threads=2)
+    np.testing.assert_allclose(ends, np.quantile(draws, [0.1, 0.9], axis=(0, 1)).T, atol=1e-12)
+    if type == "link":
+        np.testing.assert_allclose(draws, fitted.draws @ X.T + X[:, 1], atol=1e-12)

@@ -14,14 +14,21 @@ from oddsmith._bayes.priors import positive_number, positive_pair
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
 from oddsmith._families import find_family
+from oddsmith._glm.influence import predictor_covariances
 from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
-from oddsmith._linear import linear_predictors
-from oddsmith._matrix import Floats
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.gram import weighted_gram
+from oddsmith._kernels.kernel_algebra import Factor
+from oddsmith._kernels.pool import thread_count
+from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import Model
 from oddsmith._options import check_choice
 from oddsmith._results import read_only
 
 _ROWS_PER_BLOCK = 4096
+_MAX_INFLATION = 1e6
+# The inverse of the upper triangular factor, the least-squares solution, and its sum of squares.
+_Solution = tuple[Floats, Floats, float]
 
 
 class Predictive(NamedTuple):
@@ -73,25 +80,25 @@ class LinearPosterior(Model):
         """Return credible intervals at `level`: a row of (low, high) for each term."""
         return self._marginals.interval(level)
 
-    def predictive(self, data: Any, type: str = "outcome", *, offset: Any = None) -> Predictive:
+    def predictive(
+        self, data: Any, type: str = "outcome", *, offset: Any = None, n_threads: int | None = None
+    ) -> Predictive:
         """Return the distribution of a new observation ("outcome") or of its mean ("response").
 
         Parameters
         ----------
-        data, offset
+        data, offset, n_threads
             As for `Model.predict`.
         type : {"outcome", "response"}
             A new observation's distribution includes the noise.
         """
         check_choice(type, "type", ("outcome", "response"))
         matrix, offsets = self.recipe.matrix(data, offset)
-        mean = self._predict(matrix, offsets, "response")
-        variance = np.full(len(mean), self.sigma**2 if type == "outcome" else 0.0)
-        directions = np.ascontiguousarray(self._root.T)
-        for start in range(0, len(mean), _ROWS_PER_BLOCK):
-            rows = slice(start, start + _ROWS_PER_BLOCK)
-            spread = linear_predictors(self.recipe, take_rows(matrix, rows), directions)
-            variance[rows] += np.einsum("ji,ji->i", spread, spread)
+        threads = thread_count(n_threads)
+        mean = self._predict(matrix, offsets, "response", threads)
+        design = Design(matrix, self.recipe.intercept, threads)
+        variance = predictor_covariances(design, self._root)[0, 0]
+        variance += self.sigma**2 if type == "outcome" else 0.0
         return Predictive(read_only(mean), read_only(np.sqrt(variance)), self.df)
 
     def summary(self, level: float = 0.95) -> Report:
@@ -134,6 +141,7 @@ def bayes_linear(
     offset: Any = None,
     intercept: bool = True,
     missing: str = "raise",
+    n_threads: int | None = None,
 ) -> LinearPosterior:
     """Return the exact posterior of a linear model with a normal prior.
 
@@ -148,11 +156,13 @@ def bayes_linear(
     noise_prior : (shape, rate), optional
         An inverse-gamma prior on the noise variance. The coefficients' prior covariance is then
         `prior_cov` times that variance, and the posterior is Student's t.
-    weights, offset, intercept, missing
+    weights, offset, intercept, missing, n_threads
         As in `glm`.
-    """
-    from scipy.linalg import solve_triangular
 
+    Returns
+    -------
+    LinearPosterior
+    """
     if (sigma is None) == (noise_prior is None):
         raise ValueError("give either sigma, if the noise is known, or noise_prior=(shape, rate)")
     unit = 1.0 if sigma is None else positive_number(sigma, "sigma")
@@ -166,22 +176,20 @@ def bayes_linear(
         intercept=intercept,
         missing=missing,
     )
-    refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
-    size = len(problem.recipe.names)
+    size = problem.recipe.n_columns + problem.recipe.intercept
     require_memory(64.0 * size * size, f"the covariance of {size:,} coefficients")
-    mean = np.broadcast_to(_read_prior(prior_mean, "prior_mean", size, 1), size)
+    mean = _read_prior(prior_mean, "prior_mean", size, 1)
     root = _covariance_root(_read_prior(prior_cov, "prior_cov", size, 2), size)
-    # With coef = mean + root z, z is standard normal and its posterior is a least-squares problem.
-    rows = _triangle(problem) / unit
-    data = np.c_[rows[:, :size] @ root, rows[:, size] - rows[:, :size] @ mean]
-    upper = _stacked_triangle(data, np.eye(size, size + 1))
-    if not np.isfinite(upper).all():
-        raise ValueError("the data times the prior's spread overflows: rescale the columns")
-    spread = solve_triangular(upper[:size, :size], root.T, "T").T
-    coef, squares = mean + spread @ upper[:size, size], float(upper[size, size]) ** 2
+    # With coef = mean + root z, z is standard normal and its posterior is a least-squares problem,
+    # whose columns and response are those of [1, X, y] times `mix`.
+    mix = np.zeros((size + 1, size + 1))
+    mix[:size, :size], mix[:size, size], mix[size, size] = root, -mean, 1
+    mix /= unit
+    inverse, z, squares = _by_gram(problem, mix, thread_count(n_threads)) or _by_qr(problem, mix)
+    coef, spread = mean + root @ z, root @ inverse
     count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
     log_evidence = -count * math.log(unit * math.sqrt(2 * math.pi))
-    log_evidence -= float(np.log(np.abs(upper.diagonal()[:size])).sum())
+    log_evidence += float(np.log(np.abs(inverse.diagonal())).sum())
     df = math.inf
     if noise is None:
         log_evidence -= squares / 2
@@ -201,6 +209,32 @@ def bayes_linear(
         n_obs=count,
         _root=read_only(spread),
     )
+
+
+@np.errstate(all="ignore")
+def _by_gram(problem: Problem, mix: Floats, n_threads: int) -> _Solution | None:
+    """Solve the normal equations, unless that would cost more than six digits."""
+    blocks, n_rows, n_columns = problem.matrix
+    y = problem.y if problem.offset is None else problem.y - problem.offset
+    matrix = Matrix((*blocks, y[:, None]), n_rows, n_columns + 1)
+    gram = weighted_gram(Design(matrix, problem.recipe.intercept, n_threads), problem.weights)
+    prior, squares = np.ones(len(mix)), gram.diagonal()
+    prior[-1] = 0
+    inverse = Factor(mix.T @ gram @ mix, prior, n_threads).inverse_root()
+    inflation = (np.square(np.sqrt(squares) @ np.abs(mix)) + prior) * np.vecdot(inverse, inverse)
+    if not (inflation.max() < _MAX_INFLATION and inverse[-1, -1] > 0 and np.abs(mix).max() < 1e100):
+        return None
+    last = float(inverse[-1, -1])
+    return inverse[:-1, :-1], inverse[:-1, -1] / -last, 1 / last / last
+
+
+def _by_qr(problem: Problem, mix: Floats) -> _Solution:
+    refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
+    upper = _stacked_triangle(_triangle(problem) @ mix, np.eye(len(mix) - 1, len(mix)))
+    if not np.isfinite(upper).all():
+        raise ValueError("the data times the prior's spread overflows: rescale the columns")
+    inverse = np.linalg.inv(upper[:-1, :-1])
+    return inverse, inverse @ upper[:-1, -1], float(upper[-1, -1]) ** 2
 
 
 def _stacked_triangle(top: Floats, bottom: Floats) -> Floats:
@@ -236,7 +270,7 @@ def _read_prior(value: Any, name: str, size: int, max_dimensions: int) -> Floats
 
 
 def _covariance_root(cov: Floats, size: int) -> Floats:
-    variances = cov.diagonal() if cov.ndim == 2 else np.broadcast_to(cov, size)
+    variances = cov.diagonal() if cov.ndim == 2 else cov * np.ones(size)
     if variances.min() < 0:
         raise ValueError(f"prior_cov has a negative variance in place {variances.argmin()}")
     sd = np.sqrt(variances)

@@ -15,11 +15,14 @@ from oddsmith._bayes.setup import INTERCEPT_SD
 from oddsmith._bayes.standard import Standardised
 from oddsmith._errors import ConvergenceError
 from oddsmith._families import find_family, total_weights
-from oddsmith._input import prepare, refuse_non_finite, take_columns, to_dense
+from oddsmith._input import prepare, refuse_non_finite
 from oddsmith._input.vectors import check_not_negative, numeric_vector
-from oddsmith._kernels.loss import Loss
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.distinct_rows import distinct_rows
+from oddsmith._kernels.kernel_algebra import Factor
+from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Codes, Floats, Indices, Matrix
+from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._options import check_choice, read_number
 from oddsmith._results import Result
 
@@ -95,6 +98,10 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
         Each is an Evidence, a LinearPosterior or a log evidence.
     prior : dict or sequence, optional
         Prior probabilities, up to a factor; equal by default.
+
+    Returns
+    -------
+    ModelProbabilities
     """
     named = dict(models.items() if hasattr(models, "items") else enumerate(models))
     if not named:
@@ -133,6 +140,7 @@ def beta_binomial_evidence(
     weights: Any = None,
     positive: Any = None,
     missing: str = "raise",
+    n_threads: int | None = None,
 ) -> Evidence:
     """Return the exact evidence of a table whose every cell has a probability of its own.
 
@@ -142,8 +150,12 @@ def beta_binomial_evidence(
         Each distinct row of the predictors is a cell; ``"y ~ 1"`` has one cell.
     prior : (a, b)
         Each cell's probability of the positive class is Beta(a, b): uniform by default.
-    weights, positive, missing
+    weights, positive, missing, n_threads
         As in `glm`. A table of counts has them as its weights.
+
+    Returns
+    -------
+    Evidence
     """
     from scipy.special import betaln
 
@@ -152,35 +164,20 @@ def beta_binomial_evidence(
     if problem.offset is not None:
         raise ValueError("a beta-binomial table takes no offset")
     refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
-    cells, cases = _cells(problem.matrix), total_weights(problem)
-    successes, failures = (
-        np.bincount(cells, share if cases is None else share * cases)
-        for share in (problem.y, 1 - problem.y)
-    )
-    value = float((betaln(a + successes, b + failures) - betaln(a, b)).sum())
+    cases, threads = total_weights(problem), thread_count(n_threads)
+    cells = distinct_rows(Design(problem.matrix, False, threads))[0]
+    shares = problem.y, 1 - problem.y
+    counts = np.array([np.bincount(cells, s if cases is None else s * cases) for s in shares])
+    # Many small cells have the same counts.
+    kinds, first = distinct_rows(Design(Matrix((counts.T,), *counts.T.shape), False, threads))
+    repeats, (successes, failures) = np.bincount(kinds), counts[:, first]
+    value = float((repeats * (betaln(a + successes, b + failures) - betaln(a, b))).sum())
     return Evidence(
         find_family("binomial").log_likelihood(problem, -value),
         "beta-binomial, exact",
-        int(np.count_nonzero(successes + failures)),
+        int(repeats[successes + failures > 0].sum()),
         len(cells) if problem.weights is None else float(problem.weights.sum()),
     )
-
-
-def _cells(matrix: Matrix) -> Indices:
-    """Number the distinct rows."""
-    cells = np.zeros(matrix.n_rows, np.intp)
-    for block in matrix.blocks:
-        columns: Iterable[Any]
-        if isinstance(block, Codes):
-            values = (block.codes >= 0) * (1 if block.values is None else block.values)
-            columns = np.where(values, block.codes, -1), values
-        else:
-            alone = Matrix((block,), *block.shape)
-            columns = (to_dense(take_columns(alone, [j]))[:, 0] for j in range(alone.n_columns))
-        for column in columns:
-            levels, codes = np.unique(column, return_inverse=True)
-            cells = np.unique(cells * len(levels) + codes, return_inverse=True)[1]
-    return cells
 
 
 def laplace_evidence(
@@ -211,6 +208,10 @@ def laplace_evidence(
         Of the normal prior on the mean linear predictor.
     link, weights, offset, intercept, positive, missing, n_threads
         As in `glm`.
+
+    Returns
+    -------
+    Evidence
     """
     if family == "gaussian":
         raise ValueError("family='gaussian' needs no approximation: use bayes_linear")
@@ -233,35 +234,48 @@ def laplace_evidence(
     if problem.offset is not None and standard.intercept:
         problem = problem._replace(offset=problem.offset - np.average(problem.offset, 0, cases))
     target = distribution.target(problem)
-    # An intercept whose prior has no spread is no intercept.
-    sd = np.repeat([sds[0] * standard.intercept, sds[1]], [1, len(standard.kept)])
-    start = np.zeros(len(sd))
-    start[0] = standard.intercept * target.start / sds[0]
-    value, hessian = _mode(standard, target.loss, sd, start)
+    design, to_standard = standard.coordinates()
+    sd = np.full(len(to_standard), sds[1])
+    sd[: standard.intercept] = sds[0]
+    root = to_standard / sd[:, None]
+    start = np.zeros(design.n_columns)
+    start[: standard.intercept] = target.start
+    value, inverse = _mode(Likelihood(design, target.loss), root, start, standard.free)
+    value -= float(np.log(inverse.diagonal() * root.diagonal()).sum())
     return Evidence(
-        distribution.log_likelihood(problem, value + float(np.linalg.slogdet(hessian)[1]) / 2),
+        distribution.log_likelihood(problem, value),
         "Laplace",
         len(standard.kept) + standard.intercept,
         len(problem.y) if problem.weights is None else float(problem.weights.sum()),
     )
 
 
-def _mode(standard: Standardised, loss: Loss, sd: Floats, z: Floats) -> tuple[float, Floats]:
-    """Minimise loss(sd * z) + |z|^2 / 2 by Newton's method; return the minimum and the Hessian."""
+def _mode(
+    likelihood: Likelihood, root: Floats, coef: Floats, free: Indices
+) -> tuple[float, Floats]:
+    """Minimise the loss plus |root coef[free]|^2 / 2 by Newton's method.
 
-    def evaluate(z: Floats) -> tuple[float, Floats, Floats]:
-        value, slope, curvature = loss.derivatives(standard.multiply(sd * z))
-        return value + float(z @ z) / 2, slope, curvature
+    Returns the minimum, and the inverse of the Hessian's triangular factor.
+    """
+    precision, threads = root.T @ root, likelihood.design.n_threads
 
-    value, slope, curvature = evaluate(z)
+    def evaluate(point: Floats) -> tuple[float, Floats, Floats]:
+        coef[free] = point
+        value, gradient, hessian = likelihood.derivatives(coef)
+        if len(free) < len(coef):
+            gradient, hessian = gradient[free], hessian[np.ix_(free, free)]
+        pull = precision @ point
+        return value + float(pull @ point) / 2, gradient + pull, hessian + precision
+
+    point = coef[free]
+    value, gradient, hessian = evaluate(point)
     for _ in range(_MAX_NEWTON_STEPS):
-        hessian = sd * standard.gram(curvature) * sd[:, None] + np.eye(len(z))
-        gradient = sd * standard.correlate(slope) + z
-        step = np.linalg.solve(hessian, gradient)
+        factor = Factor(hessian, np.zeros(len(free)), threads)
+        step = factor.solve(gradient)
         if 0 <= gradient @ step <= 1e-14:
-            return value, hessian
+            return value, factor.inverse_root()
         ceiling = value + 1e-12 * abs(value)
-        while not (trial := evaluate(z - step))[0] <= ceiling and np.abs(step).max() > 1e-300:
+        while not (trial := evaluate(point - step))[0] <= ceiling and np.abs(step).max() > 1e-300:
             step /= 2
-        z, (value, slope, curvature) = z - step, trial
+        point, (value, gradient, hessian) = point - step, trial
     raise ConvergenceError("the posterior mode was not found: lower prior_sd")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oddsmith._bayes.predictions import Predictions
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
 from oddsmith._families import Family
-from oddsmith._input import Recipe, take_rows
+from oddsmith._input import Recipe
+from oddsmith._kernels.pool import thread_count
 from oddsmith._linear import linear_predictors
-from oddsmith._matrix import Floats, Indices, Matrix
+from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Described, Model, check_prediction_type, label_array
 from oddsmith._options import check_choice, read_count, read_share
 from oddsmith._results import Frozen, read_only
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
-_VALUES_PER_BLOCK = 1 << 21
 
 
 class MixingWarning(UserWarning):
@@ -34,6 +35,11 @@ class MixingWarning(UserWarning):
 
 def tails(level: float) -> list[float]:
     return [(1 - read_share(level, "level")) / 2, (1 + level) / 2]
+
+
+def _check_request(type: str, seed: int) -> int:
+    check_choice(type, "type", ("response", "link", "outcome"))
+    return read_count(seed, "seed", 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,8 +117,7 @@ class Posterior(Frozen, Described):
         check_prediction_type(type, self.recipe)
         if type == "link" or self.family == "gaussian":
             return self.model().predict(data, type, offset=offset, n_threads=n_threads)
-        blocks = self._blocks(*self.recipe.matrix(data, offset), "response", 0, n_threads)
-        mean = np.concatenate([block.mean(axis=0) for block in blocks])
+        mean = self._predictions(data, offset, n_threads).means()
         if type == "response":
             return mean
         labels: NDArray[Any] = label_array(self.recipe.outcome.classes or ())[(mean >= 0.5) * 1]
@@ -137,9 +142,8 @@ class Posterior(Frozen, Described):
         level : float
             The intervals' coverage.
         """
-        ends = tails(level)
-        blocks = self._blocks(*self.recipe.matrix(data, offset), type, seed, n_threads)
-        return np.concatenate([np.quantile(block, ends, axis=0).T for block in blocks])
+        ends, seed = tails(level), _check_request(type, seed)
+        return self._predictions(data, offset, n_threads).quantiles(ends, type, seed)
 
     def predict_draws(
         self,
@@ -162,14 +166,14 @@ class Posterior(Frozen, Described):
         seed : int
             For simulated outcomes.
         """
-        matrix, offsets = self.recipe.matrix(data, offset)
+        seed, predictions = _check_request(type, seed), self._predictions(data, offset, n_threads)
+        matrix = predictions.matrix
         require_memory(
-            16.0 * self.scale.size * matrix.n_rows,
+            8.0 * self.scale.size * matrix.n_rows,
             f"{self.scale.size:,} draws for each of {matrix.n_rows:,} rows",
             "; predict and predict_interval need far less",
         )
-        blocks = list(self._blocks(matrix, offsets, type, seed, n_threads))
-        return np.hstack(blocks).reshape(*self.scale.shape, matrix.n_rows)
+        return predictions.draws(type, seed).T.reshape(*self.scale.shape, matrix.n_rows)
 
     def summary(self, level: float = 0.95) -> Report:
         """The means, standard deviations, credible intervals at `level` and diagnostics."""
@@ -227,27 +231,14 @@ class Posterior(Frozen, Described):
     def _pooled(self) -> Floats:
         return self.draws.reshape(-1, self.draws.shape[2])
 
-    def _blocks(
-        self, matrix: Matrix, offset: Floats | None, type: str, seed: int, n_threads: int | None
-    ) -> Iterator[Floats]:
-        """Yield (draw, row) for a few rows at a time."""
-        check_choice(type, "type", ("response", "link", "outcome"))
-        rng = np.random.default_rng(read_count(seed, "seed", 0))
-        # One pass over all the rows, so that an error gives the user's row number.
-        linear_predictors(self.recipe, matrix, self.coef[None], n_threads)
-        step = max(_VALUES_PER_BLOCK // self.scale.size, 8)
-        for start in range(0, max(matrix.n_rows, 1), step):
-            rows = slice(start, start + step)
-            eta = linear_predictors(self.recipe, take_rows(matrix, rows), self._pooled, n_threads)
-            if offset is not None:
-                eta += offset[rows]
-            values = eta if type == "link" else self._family.mean(eta)
-            if type != "outcome":
-                yield values
-            elif self.sigma is None:
-                yield (rng.random(values.shape) < values).astype(np.float64)
-            else:
-                yield values + self.sigma.reshape(-1, 1) * rng.standard_normal(values.shape)
+    @cached_property
+    def _by_term(self) -> Floats:
+        return np.ascontiguousarray(self._pooled.T)
+
+    def _predictions(self, data: Any, offset: Any, n_threads: int | None) -> Predictions:
+        (matrix, offsets), threads = self.recipe.matrix(data, offset), thread_count(n_threads)
+        linear_predictors(self.recipe, matrix, self.coef[None], threads)  # Refuses bad values.
+        return Predictions(self._by_term, self.sigma, self._family, matrix, offsets, threads)
 
     def _choose(self, terms: Sequence[str] | None, count: int) -> Indices:
         """Find the named terms, or else the `count` that stand furthest from zero."""

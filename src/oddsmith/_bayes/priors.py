@@ -31,9 +31,10 @@ class Prior(NamedTuple):
 
 
 def positive_number(value: Any, name: str) -> float:
-    if read_number(value, name) <= 0:
+    number = read_number(value, name)
+    if number <= 0:
         raise ValueError(f"{name} must be above 0, not {value}")
-    return read_number(value, name, 1e-100, 1e100)
+    return number if 1e-100 <= number <= 1e100 else read_number(value, name, 1e-100, 1e100)
 
 
 def positive_pair(value: Any, name: str) -> tuple[float, float]:

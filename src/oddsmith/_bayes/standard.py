@@ -8,8 +8,8 @@ from oddsmith._errors import require_memory
 from oddsmith._input import Problem, refuse_non_finite, to_dense
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
-from oddsmith._kernels.passes import correlate, moments, multiply
-from oddsmith._matrix import Floats
+from oddsmith._kernels.passes import correlate, moments
+from oddsmith._matrix import Floats, Indices
 
 
 class Standardised:
@@ -61,12 +61,20 @@ class Standardised:
         products[1:] = (products[1:] - self._excess * products[0]) / self.spread
         return products
 
-    def multiply(self, coef: Floats) -> Floats:
-        """The linear predictor, for coefficients with an intercept first."""
-        slopes = coef[1:] / self.spread
-        shifted = np.append(coef[0] - (slopes * self._excess).sum(), slopes)
-        eta: Floats = multiply(self._design, shifted[None], self._ids)[0]
-        return eta
+    @property
+    def free(self) -> Indices:
+        """The columns that have a coefficient, counting any intercept."""
+        return self._ids if self.intercept else self.kept
+
+    def coordinates(self) -> tuple[Design, Floats]:
+        """Return a design, and the triangular matrix that standardises its `free` coefficients."""
+        size = self.matrix.n_columns + 1
+        require_memory(64.0 * size * size, f"the Hessian of {size:,} columns")
+        if not self.intercept:
+            return Design(self.matrix, False, self._design.n_threads), np.diag(self.spread)
+        transform = np.diag(self.column_sd[self._ids])
+        transform[0, 1:] = self._excess
+        return self._design, transform
 
     def dense(self) -> Floats:
         """The columns, as the rows of a new array."""

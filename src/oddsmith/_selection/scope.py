@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oddsmith._input import Problem, take_columns
 from oddsmith._input.factors import listed
-from oddsmith._input.layout import Layout, Part, Term
+from oddsmith._input.layout import Layout, Part, Term, layout_of_columns
 from oddsmith._input.syntax import label, names_in, spell, walk
 
 
@@ -23,7 +23,10 @@ class Scope:
         self.labels, self.spans = tuple(self.recipe.terms), tuple(self.recipe.terms.values())
         self.widths = [len(span) for span in self.spans]
         self.everything = (1 << len(self.labels)) - 1
-        self.needs = _needs(self.recipe.layout, self.recipe.intercept)
+        self.needs = [0] * len(self.labels)
+        # Beside an intercept, only a formula can have terms that depend on others.
+        if self.recipe.formula or not self.recipe.intercept:
+            self.needs = _needs(self.recipe.layout, self.recipe.intercept)
         self.kept = self.read(keep, "keep")
 
     def read(self, names: str | Sequence[str], argument: str) -> int:
@@ -41,7 +44,7 @@ class Scope:
         return [term for term in range(len(self.labels)) if terms >> term & 1]
 
     def names(self, terms: int) -> tuple[str, ...]:
-        return tuple(self.labels[term] for term in self.members(terms))
+        return tuple([name for term, name in enumerate(self.labels) if terms >> term & 1])
 
     def columns(self, terms: int) -> NDArray[np.bool_]:
         packed = np.frombuffer(terms.to_bytes(len(self.labels) // 8 + 1, "little"), np.uint8)
@@ -68,7 +71,11 @@ class Scope:
 
     def narrowed(self, terms: int) -> Problem:
         """The same rows, with a recipe that asks for these terms' variables alone."""
-        recipe, layout = self.recipe, self.recipe.layout
+        recipe, matrix = self.recipe, take_columns(self.problem.matrix, self.columns(terms))
+        if isinstance(recipe.source, int):
+            named = replace(recipe, source=layout_of_columns(self.names(terms)))
+            return self.problem._replace(matrix=matrix, recipe=named)
+        layout = recipe.source
         chosen = [layout.terms[term] for term in self.members(terms)]
         used = sorted({part.feature for term in chosen for part in term.parts})
         features = tuple(layout.features[old] for old in used)
@@ -93,8 +100,7 @@ class Scope:
             right = " + ".join([*pieces, *map(label, layout.offsets)]) or "1"
             formula = f"{spell(response[0])} ~ {right}{'' if recipe.intercept else ' - 1'}"
         return self.problem._replace(
-            matrix=take_columns(self.problem.matrix, self.columns(terms)),
-            recipe=replace(recipe, source=source, formula=formula),
+            matrix=matrix, recipe=replace(recipe, source=source, formula=formula)
         )
 
 
@@ -104,6 +110,10 @@ def _needs(layout: Layout, intercept: bool) -> list[int]:
     needs = []
     for number, term in enumerate(layout.terms):
         own = frozenset(part.feature for part in term.parts)
+        if intercept and len(own) == 1:
+            needs.append(0)
+            numbers[own] = number
+            continue
         if 2 ** len(own) < len(numbers):
             margins = [frozenset(c) for k in range(1, len(own)) for c in combinations(own, k)]
         else:

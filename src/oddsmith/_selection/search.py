@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported
-from oddsmith._families import find_family
+from oddsmith._families import Family, find_family
 from oddsmith._glm.api import fit_problem, with_warning
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.table import Table
 from oddsmith._glm.training import count_observations
-from oddsmith._input import Recipe, prepare, refuse_non_finite, take_columns
+from oddsmith._input import Problem, Recipe, prepare, refuse_non_finite, take_columns
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._model import check_prediction_type
@@ -60,16 +60,28 @@ class Selection(Frozen, Reported):
     n_models: int
     _whole: Recipe | None
 
-    def predict(self, data: Any, type: str = "response", *, offset: Any = None) -> NDArray[Any]:
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the chosen model's coefficients."""
+        return self.fit.names
+
+    @property
+    def coef(self) -> Floats:
+        """The chosen model's coefficients."""
+        return self.fit.coef
+
+    def predict(
+        self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
+    ) -> NDArray[Any]:
         """Predict as `fit` does, except that an array has all of the columns that were searched.
 
         Parameters
         ----------
-        data, type, offset
+        data, type, offset, n_threads
             As for `Model.predict`.
         """
         check_prediction_type(type, self.fit.recipe)
-        return self.fit._predict(*self._matrix(data, offset), type)
+        return self.fit._predict(*self._matrix(data, offset), type, n_threads)
 
     def _matrix(self, data: Any, offset: Any) -> tuple[Matrix, Floats | None]:
         if self._whole is None:
@@ -94,8 +106,12 @@ def all_subsets(
     n_best: int = 10,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **options: Any,
 ) -> Selection:
     """Find the best subsets of the terms in which each interaction has its margins.
 
@@ -111,11 +127,20 @@ def all_subsets(
         Terms that every model has.
     n_best : int
         The number of models to tabulate.
-    family, link, n_threads, **options
-        As for `glm`; the options are `weights`, `offset`, `intercept`, `positive` and `missing`.
+    family, link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    Selection
     """
     n_best = read_count(n_best, "n_best", 1)
-    search = _Search(X, y, criterion, keep, family, link, n_threads, options)
+    distribution = find_family(family, link)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing,
+    )  # fmt: skip
+    search = _Search(problem, distribution, criterion, keep, weights, n_threads)
     scope = search.scope
     free = scope.members(scope.everything & ~scope.kept)
     _check_limit(len(free), MAX_SWEPT_TERMS if family == "gaussian" else MAX_REFITTED_TERMS, "")
@@ -126,27 +151,28 @@ def all_subsets(
         n_models = len(models)
     else:
         models, values, ranks, n_models = solver.leading_models(search.penalty, n_best)
-    scores, sizes = search.scores(values, ranks), np.bitwise_count(models)
+    scores, sizes = search.scores(values, ranks), np.bitwise_count(models).astype(np.intp)
 
-    def terms_of(at: int) -> int:
-        return scope.kept + sum(1 << t for k, t in enumerate(free) if int(models[at]) >> k & 1)
+    shifts, bits = np.arange(len(free)), np.array([1 << term for term in free], object)
 
-    def tabulate(title: str, rows: Any) -> Table:
-        names = [scope.right_side(terms_of(at)) for at in rows]
-        return search.table(title, names, values[rows], ranks[rows])
+    def terms_of(rows: Indices) -> list[int]:
+        terms: list[int] = ((models[rows, None] >> shifts & 1) @ bits + scope.kept).tolist()
+        return terms
+
+    def tabulate(title: str, rows: Indices) -> Table:
+        names = [scope.right_side(terms) for terms in terms_of(rows)]
+        return search.table(title, names, values[rows], ranks[rows], scores[rows])
 
     n_best = min(n_best, len(scores))
     best = np.flatnonzero(scores <= np.partition(scores, n_best - 1)[n_best - 1] + _LEAST_GAIN)
     # Of models that differ by rounding alone, prefer the fewest and the earliest terms.
     excess = np.where(scores[best] <= scores.min() + _LEAST_GAIN, -np.inf, scores[best])
     best = best[np.lexsort((models[best], sizes[best], excess))][:n_best]
-    least = np.full(len(free) + 1, np.inf)
-    np.minimum.at(least, sizes, scores)
-    leaders = np.flatnonzero(scores == least[sizes])
-    leaders = leaders[np.unique(sizes[leaders], return_index=True)[1]]
+    ranked = np.lexsort((scores, sizes))
+    leaders = ranked[np.flatnonzero(np.diff(sizes[ranked], prepend=-1))]
     table = tabulate(f"The best models by {criterion}", best)
     by_size = tabulate("The best model of each size", leaders)
-    selection = search.result(terms_of(best[0]), table, by_size, n_models)
+    selection = search.result(terms_of(best[:1])[0], table, by_size, n_models)
     with_warning(selection.fit)
     return selection
 
@@ -161,8 +187,12 @@ def stepwise(
     keep: str | Sequence[str] = (),
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **options: Any,
 ) -> Selection:
     """Add or drop the term that most improves the criterion, until none does, as R's `step`.
 
@@ -174,11 +204,22 @@ def stepwise(
     direction : {"both", "backward", "forward"}
     start : sequence of str, optional
         The first model's terms. By default all of them, or none if the direction is "forward".
-    criterion, keep, family, link, n_threads, **options
+    criterion, keep
         As for `all_subsets`.
+    family, link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    Selection
     """
     check_choice(direction, "direction", ("both", "backward", "forward"))
-    search = _Search(X, y, criterion, keep, family, link, n_threads, options)
+    distribution = find_family(family, link)
+    problem = prepare(
+        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing,
+    )  # fmt: skip
+    search = _Search(problem, distribution, criterion, keep, weights, n_threads)
     scope, solver = search.scope, search.solver()
     terms = scope.kept if direction == "forward" else scope.everything
     if start is not None:
@@ -189,25 +230,26 @@ def stepwise(
             "the first model has a coefficient for every observation; use direction='forward', "
             "or a smaller start"
         )
+    reached = [search.score(*visited[0])]
     while True:
         drops = [] if direction == "forward" else scope.droppable(terms)
         adds = [] if direction == "backward" else scope.addable(terms)
         if not (changes := [term for term in drops + adds if terms ^ 1 << term not in seen]):
             break
-        values, ranks = solver.neighbours(changes)
+        values, ranks = (part.tolist() for part in solver.neighbours(changes))
         n_models += len(changes)
-        value, rank = visited[-1]
-        scores = search.scores(np.append(values, value), np.append(ranks, rank))
+        scores, rank = list(map(search.score, values, ranks)), visited[-1][1]
         if idle := [t for t, r in zip(changes, ranks, strict=True) if r == rank and terms >> t & 1]:
             term = idle[-1]
-        elif scores.min() < scores[-1] - _LEAST_GAIN:
-            term = changes[(scores <= scores.min() + _LEAST_GAIN / 2).argmax()]
+        elif (least := min(scores)) < reached[-1] - _LEAST_GAIN:
+            term = changes[[score <= least + _LEAST_GAIN / 2 for score in scores].index(True)]
         else:
             break
         names.append(f"{'-' if terms >> term & 1 else '+'} {scope.labels[term]}")
         seen.add(terms := terms ^ 1 << term)
         visited.append(solver.move_to(terms))
-    table = search.table(f"Steps by {criterion}", names, *np.array(visited).T)
+        reached.append(search.score(*visited[-1]))
+    table = search.table(f"Steps by {criterion}", names, *np.array(visited).T, np.array(reached))
     selection = search.result(terms, table, None, n_models)
     with_warning(selection.fit)
     return selection
@@ -226,21 +268,16 @@ class _Search:
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        problem: Problem,
+        family: Family,
         criterion: str,
         keep: str | Sequence[str],
-        family: str,
-        link: str | None,
+        weights: Any,
         n_threads: int | None,
-        options: dict[str, Any],
     ) -> None:
         check_choice(criterion, "criterion", CRITERIA)
-        if unknown := options.keys() - {"weights", "offset", "intercept", "positive", "missing"}:
-            raise TypeError(f"a search has no option {min(unknown)!r}")
-        self.criterion, self.family = criterion, find_family(family, link)
-        self.n_threads, self.weights = thread_count(n_threads), options.get("weights")
-        self.problem = problem = prepare(X, y, family=family, **options)
+        self.problem, self.family, self.criterion = problem, family, criterion
+        self.n_threads, self.weights = thread_count(n_threads), weights
         self.scope, self.n_obs = Scope(problem, keep), count_observations(problem)
 
     @cached_property
@@ -255,33 +292,37 @@ class _Search:
         refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
         return Refits(self.scope, self.family, self.n_threads)
 
-    def scores(self, values: Floats, ranks: NDArray[Any]) -> Floats:
-        """The criterion, as `Fit` has it, of models with these losses and ranks."""
-        n, k = self.n_obs, ranks
+    @cached_property
+    def constant(self) -> float:
+        """What the criterion of every model has."""
+        if self.family.name == "gaussian":
+            return self.n_obs * (math.log(4 * math.pi / self.n_obs) + 1)
+        return -2 * self.family.log_likelihood(self.problem, 0.0)
+
+    def score(self, value: float, rank: int) -> float:
+        """The criterion, as `Fit` has it, of a model with this loss and rank."""
+        n, k, misfit = self.n_obs, rank, 2 * value
         if self.family.name == "gaussian":
             # Exact fits tie, whatever rounding has left of their residuals.
-            least = max(1e-24 * self.null_loss, 1e-300)
-            misfit = n * np.log(np.maximum(values, least)) + n * (math.log(4 * math.pi / n) + 1)
-            misfit[ranks >= n] = np.inf
-            k = ranks + 1
-        else:
-            misfit = 2 * (values - self.family.log_likelihood(self.problem, 0.0))
-        misfit += (math.log(n) if self.criterion == "bic" else 2) * k
+            k, misfit = rank + 1, n * math.log(max(value, 1e-24 * self.null_loss, 1e-300))
+            misfit = misfit if rank < n else math.inf
         if self.criterion == "aicc":
-            spare = n - k - 1
-            misfit += np.divide(
-                2 * k * (k + 1), spare, out=np.full(len(k), np.inf), where=spare > 0
-            )
-        return misfit
+            misfit += 2 * k * (k + 1) / (n - k - 1) if n - k > 1 else math.inf
+        return self.constant + misfit + (math.log(n) if self.criterion == "bic" else 2) * k
+
+    def scores(self, values: Floats, ranks: Indices) -> Floats:
+        return np.array(list(map(self.score, values.tolist(), ranks.tolist())))
 
     def penalty(self, ranks: Indices) -> Floats:
         """What a Gaussian model's criterion adds to the log of its loss, on that log's scale."""
         return self.scores(np.full(len(ranks), self.null_loss), ranks) / self.n_obs
 
-    def table(self, title: str, names: list[str], values: Floats, ranks: NDArray[Any]) -> Table:
+    def table(
+        self, title: str, names: list[str], values: Floats, ranks: NDArray[Any], scores: Floats
+    ) -> Table:
         deviance = 2 * np.maximum(values - self.family.floor(self.problem), 0)
         columns = {"k": 1.0 * ranks, "deviance": deviance}
-        return Table(title, tuple(names), columns | {self.criterion: self.scores(values, ranks)})
+        return Table(title, tuple(names), columns | {self.criterion: scores})
 
     def result(self, terms: int, table: Table, by_size: Table | None, n_models: int) -> Selection:
         scope, recipe = self.scope, self.problem.recipe

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.subset_bounds import Tree
+from oddsmith._kernels.subset_sweeps import residuals_after, sweep
 from oddsmith._matrix import Floats, Indices
 from oddsmith._penalised.compress import moments_of
 from oddsmith._selection.scope import Scope
@@ -21,6 +22,7 @@ class Sweeps:
 
     def __init__(self, scope: Scope, gram: Floats, unit: float) -> None:
         self.scope, self.gram, self.unit, self.current = scope, gram, unit, 0
+        self.rank = int(scope.recipe.intercept)
 
     @staticmethod
     def of(scope: Scope, n_threads: int) -> Sweeps | None:
@@ -46,28 +48,20 @@ class Sweeps:
 
     def move_to(self, terms: int) -> tuple[float, int]:
         """Return that model's loss and rank."""
-        gram = self.gram
-        for term in self.scope.members(terms ^ self.current):
-            for j in self.scope.spans[term]:
-                pivot, row = gram[j, j], gram[j].copy()
-                gram -= np.outer(row, row / pivot)
-                gram[j] = gram[:, j] = row / abs(pivot)
-                gram[j, j] = -1 / pivot
+        changed = self.scope.members(terms ^ self.current)
+        sweep(self.gram, [self.scope.spans[term] for term in changed])
+        self.rank += sum(self._steps(changed))
         self.current = terms
-        self.rank = int(self.scope.columns(terms).sum()) + self.scope.recipe.intercept
-        return self.unit * gram[-1, -1], self.rank
+        return self.unit * self.gram.item(-1), self.rank
 
     def neighbours(self, changes: list[int]) -> tuple[Floats, Indices]:
         """Return the losses and ranks with each of these terms added or dropped."""
-        gram, spans = self.gram, [self.scope.spans[term] for term in changes]
-        first = [span.start for span in spans]
-        gains = gram[-1, first] ** 2 / gram[first, first]
-        for at, span in enumerate(spans):
-            if len(span) > 1:
-                part = slice(span.start, span.stop)
-                gains[at] = gram[-1, part] @ np.linalg.solve(gram[part, part], gram[-1, part])
-        steps = [self.scope.widths[t] * (-1 if self.current >> t & 1 else 1) for t in changes]
-        return self.unit * (gram[-1, -1] - gains), self.rank + np.array(steps, np.intp)
+        residuals = residuals_after(self.gram, [self.scope.spans[term] for term in changes])
+        ranks = [self.rank + step for step in self._steps(changes)]
+        return self.unit * residuals, np.array(ranks, np.intp)
+
+    def _steps(self, changes: list[int]) -> list[int]:
+        return [self.scope.widths[t] * (-1 if self.current >> t & 1 else 1) for t in changes]
 
     def leading_models(
         self, penalty: Callable[[Indices], Floats], n_best: int
@@ -83,9 +77,12 @@ class Sweeps:
         order = np.argsort(-self.neighbours(free)[0]).tolist() if free else []
         terms = [free[at] for at in order]
         columns = [*(j for term in terms for j in scope.spans[term]), -1]
-        swept = self.gram[np.ix_(columns, columns)]
+        swept = self.gram.take(columns, 0).take(columns, 1)
         swept[:-1, :-1] *= -1
-        needs = [sum(1 << k for k, t in enumerate(terms) if scope.needs[u] >> t & 1) for u in terms]
+        needs = [
+            need and sum(1 << k for k, t in enumerate(terms) if need >> t & 1)
+            for need in map(scope.needs.__getitem__, terms)
+        ]
         ranks = np.arange(whole_rank - len(columns) + 1, whole_rank + 1)
         charge = penalty(ranks)
         tree = Tree(
@@ -96,7 +93,5 @@ class Sweeps:
             min(n_best, 2 ** len(free)),
         )
         found, extra_ranks, residuals = tree.search()
-        models = np.zeros_like(found)
-        for k, at in enumerate(order):
-            models |= (found >> k & 1) << at
+        models = (found[:, None] >> np.arange(len(order)) & 1) @ (1 << np.array(order, np.intp))
         return models, self.unit * residuals, ranks[extra_ranks], tree.n_scored

@@ -13,6 +13,7 @@ from oddsmith._input.vectors import (
     check_aligned,
     check_finite,
     check_length,
+    first_non_finite,
     float_vector,
     numeric_vector,
     refuse_value,
@@ -40,14 +41,16 @@ class Clock(NamedTuple):
 
 
 class Series(NamedTuple):
-    """`x` is as given, `point_of_row` is None if the rows are the points, and `scatter` is the
-    weighted sum of squares about each point's mean."""
+    """`x` is as given, and `scatter` is the weighted sum of squares about each point's mean.
+
+    That and `point_of_row` are None if the rows are the points.
+    """
 
     points: Points
     x: NDArray[Any]
     clock: Clock | None
     point_of_row: Indices | None
-    scatter: Floats
+    scatter: Floats | None
 
     def by_row(self, values: Floats) -> Floats:
         return values if self.point_of_row is None else values[self.point_of_row]
@@ -62,22 +65,22 @@ def read_series(y: Any, x: Any, weights: Any, missing: str) -> Series:
     if not n:
         raise ValueError("y has no rows")
     counts = np.ones(n) if weights is None else weight_vector(weights, n)
-    absent = np.isnan(values)
-    if absent.any():
-        if missing == "raise":
+    if first_non_finite(values) is not None:
+        absent = np.isnan(values)
+        if missing == "raise" and absent.any():
             raise ValueError(
                 f"y has a missing value (NaN or null) in row {absent.argmax()}; "
                 "missing='drop' treats such rows as gaps"
             )
         values, counts = np.where(absent, 0, values), np.where(absent, 0, counts)
-    check_finite(values, "y")
+        check_finite(values, "y")
 
     given = np.arange(n, dtype=np.float64) if x is None else read_positions(x)
     check_length(len(given), n, "x")
     clock = _clock_of(given) if given.dtype.kind in "mM" else None
     positions = as_numbers(given, clock)
-    if (positions[1:] > positions[:-1]).all():
-        return Series(Points(positions, values, counts), given, clock, None, np.zeros(n))
+    if x is None or (positions[1:] > positions[:-1]).all():
+        return Series(Points(positions, values, counts), given, clock, None, None)
     distinct, point = np.unique(positions, return_inverse=True)
     totals = np.bincount(point, counts)
     shares = counts / np.where(totals > 0, totals, 1)[point]

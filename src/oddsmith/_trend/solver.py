@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith._errors import ConvergenceError
+from oddsmith._input.vectors import first_non_finite
 from oddsmith._kernels.trend_barrier import minimise
 from oddsmith._kernels.trend_smoother import Smoother
 from oddsmith._kernels.trend_steps import fit_steps
@@ -32,37 +33,94 @@ def _power_of_two(size: float) -> float:
     return math.ldexp(0.5, math.frexp(size)[1]) if size else 1.0
 
 
+def _over(values: Floats, unit: float) -> Floats:
+    return values if unit == 1 else values / unit
+
+
+def _out_of_range() -> ConvergenceError:
+    return ConvergenceError("x, y or the weights span too many magnitudes: rescale them")
+
+
 class Filter:
-    """Holds the polynomial that the penalty leaves free, and the scaled rest of the response."""
+    """The points that are solved for, at `positions`, with `x` and `weights` scaled."""
 
     def __init__(self, points: Points, order: int) -> None:
-        x, y, weights = points
-        self.y: Floats = y if weights.all() else np.where(weights > 0, y, y[weights.argmax()])
-        count = np.count_nonzero(weights)
+        (x, y, weights), self.positions = points, points.x
+        count = np.count_nonzero(weights > 0)
         if count <= order:
             raise ValueError(
                 f"a trend of order {order} needs at least {order + 1} observed values at "
                 f"distinct x, but there are {count}"
             )
-        self.order = order
+        self.order, heaviest = order, weights.argmax()
+        self.y: Floats = y if count == len(y) else np.where(weights > 0, y, y[heaviest])
         self.x_unit = _power_of_two(float(x[-1] / len(x) - x[0] / len(x)) * 1.5)
-        self.weight_unit = _power_of_two(float(weights.max()))
-        self.x, self.weights = x / self.x_unit, weights / self.weight_unit
-        size = _power_of_two(float(np.abs(self.y).max()))
-        rest = self.y / size
-        rest -= rest[weights.argmax()]
+        self.weight_unit = _power_of_two(float(weights[heaviest]))
+        self.x, self.weights = _over(x, self.x_unit), _over(weights, self.weight_unit)
+        self.y_unit = _power_of_two(float(max(self.y.max(), -self.y.min())))
+        self.rest = self.y / self.y_unit
+        self.rest -= self.rest[heaviest]
+
+    def fit(self, lam: float) -> Curve:
+        raise NotImplementedError
+
+    def useful_range(self) -> tuple[float, float]:
+        """Lambdas that give about the free polynomial, and about the data themselves."""
+        raise NotImplementedError
+
+    def _smoother(self) -> Smoother:
+        """A new one each time: it holds working memory, and fits may run side by side."""
+        return Smoother(self.x, self.weights, self.order)
+
+
+class SquaredFilter(Filter):
+    """Minimises sum(w (y - curve)^2) + lam sum((D curve)^2 / span), for order 1."""
+
+    def __init__(self, points: Points, order: int) -> None:
+        super().__init__(points, order)
+        # A line passes through unchanged, and would only cost the rest its digits.
+        line = self.x - self.x[0]
+        line *= (self.rest[-1] - self.rest[0]) / line[-1]
+        self.rest -= line
+
+    def fit(self, lam: float) -> Curve:
+        stiffness = max(lam / self.weight_unit / self.x_unit**3, _NEGLIGIBLE)
+        give = self.x[2:] - self.x[:-2]
+        give *= 0.5 / stiffness
+        curve = self._smoother().smooth(self.rest, give)[0]
+        curve -= self.rest
+        curve *= self.y_unit
+        curve += self.y
+        if first_non_finite(curve) is not None:
+            raise _out_of_range()
+        return Curve(curve)
+
+    def useful_range(self) -> tuple[float, float]:
+        unit = float(self.weights[self.weights > 0].mean()) * self.weight_unit * self.x_unit**3
+        return 0.1 * len(self.x) ** 4 * unit, 0.01 * unit
+
+
+class AbsoluteFilter(Filter):
+    """Minimises sum(w (y - curve)^2) / 2 + lam |D curve|_1.
+
+    That does not determine the curve in a gap, so gaps are left out. `rest` is the response less
+    the polynomial that the penalty leaves free.
+    """
+
+    def __init__(self, points: Points, order: int) -> None:
+        super().__init__(points.take(points.weights > 0), order)
         for _ in range(2):  # The second round removes the rounding of the first.
-            polynomial, dual = self._polynomial(rest)
-            rest -= polynomial
-        spread = _power_of_two(float(np.sqrt(np.average(rest**2, weights=self.weights))))
-        self.rest, self.y_unit = rest / spread, size * spread
+            polynomial, dual = self._polynomial(self.rest)
+            self.rest -= polynomial
+        spread = _power_of_two(math.sqrt(self._mean(self.rest**2)))
+        self.rest /= spread
+        self.y_unit *= spread
         self.lam_unit = self.y_unit * self.weight_unit * self.x_unit**order
         self.lam_max = float(np.abs(dual).max(initial=0)) / spread * self.lam_unit
         if not (math.isfinite(self.lam_max) and 0 < self.lam_unit < math.inf):
-            raise ConvergenceError("x, y or the weights span too many magnitudes: rescale them")
+            raise _out_of_range()
 
-    def absolute(self, lam: float) -> Curve:
-        """Minimise sum(w (y - curve)^2) / 2 + lam |D curve|_1, for positive weights."""
+    def fit(self, lam: float) -> Curve:
         scaled = lam / self.lam_unit
         if lam >= self.lam_max:
             values = self._from_residual(self.rest)
@@ -78,20 +136,8 @@ class Filter:
             )
         return curve
 
-    def squared(self, lam: float) -> Curve:
-        """Minimise sum(w (y - curve)^2) + lam sum((D curve)^2 / span), for order 1."""
-        stiffness = max(lam / self.weight_unit / self.x_unit**3, _NEGLIGIBLE)
-        smooth, _ = self._smoother().smooth(self.rest, (self.x[2:] - self.x[:-2]) / (2 * stiffness))
-        if not np.isfinite(smooth).all():
-            raise ConvergenceError("x, y or the weights span too many magnitudes: rescale them")
-        return Curve(self._from_residual(self.rest - smooth))
-
-    def useful_range(self, squared: bool) -> tuple[float, float]:
-        """Lambdas that give about the free polynomial, and about the data themselves."""
-        weight = float(self.weights[self.weights > 0].mean())
-        if squared:
-            unit = weight * self.weight_unit * self.x_unit**3
-            return 0.1 * len(self.x) ** 4 * unit, 0.01 * unit
+    def useful_range(self) -> tuple[float, float]:
+        weight = float(self.weights.mean())
         # Noise shows in the steps between neighbours, which a few jumps leave alone.
         steps = np.abs(np.diff(self.rest))
         noise = float(np.median(steps) or steps.mean()) if len(steps) else 0
@@ -103,14 +149,13 @@ class Filter:
         """A change involves order + 2 points; its knot is this far before the last of them."""
         return (self.order + 1) // 2
 
-    def _smoother(self) -> Smoother:
-        """A new one each time: it holds working memory, and fits may run side by side."""
-        return Smoother(self.x, self.weights, self.order)
+    def _mean(self, values: Floats) -> float:
+        return float((self.weights * values).sum() / self.weights.sum())
 
     def _polynomial(self, y: Floats) -> tuple[Floats | float, Floats]:
         if self.order:
             return self._smoother().smooth(y, np.zeros(len(y) - self.order - 1))
-        mean = float(np.average(y, weights=self.weights))
+        mean = self._mean(y)
         return mean, np.cumsum(self.weights * (mean - y))[:-1]
 
     def _from_residual(self, residual: Floats) -> Floats:

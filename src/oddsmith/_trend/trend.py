@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from numpy.typing import NDArray
 from oddsmith._display import Report, Reported, number
 from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_length, float_vector
+from oddsmith._kernels.trend_spline import interpolate
 from oddsmith._matrix import Floats, Indices
 from oddsmith._plot.canvas import axes_or_new, literal, thinned
 from oddsmith._results import Frozen
-from oddsmith._trend.interpolate import interpolate
 from oddsmith._trend.series import Clock, as_numbers, read_positions
 
 if TYPE_CHECKING:
@@ -60,8 +61,7 @@ class Trend(Frozen, Reported):
     def predict(self, x: Any) -> Floats:
         """Return the trend at any positions `x`. Beyond the data, the end pieces continue."""
         at = as_numbers(read_positions(x), self._clock)
-        nodes = as_numbers(self.x[self._nodes], self._clock)
-        return interpolate(nodes, self.fitted[self._nodes], self.order, at)
+        return interpolate(*self._solved, self.order, at)
 
     def plot(
         self, ax: Axes | None = None, *, y: Any = None, label: str | None = None, **style: Any
@@ -89,6 +89,10 @@ class Trend(Frozen, Reported):
             ax.xaxis.set_major_formatter(dates)
         ax.legend()
         return ax
+
+    @cached_property
+    def _solved(self) -> tuple[Floats, Floats]:
+        return as_numbers(self.x[self._nodes], self._clock), self.fitted[self._nodes]
 
     @property
     def _title(self) -> str:

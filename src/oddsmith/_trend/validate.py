@@ -3,42 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith._kernels.pool import parallel_map
+from oddsmith._kernels.trend_spline import interpolate
 from oddsmith._matrix import Floats
 from oddsmith._resampling import mean_and_se
-from oddsmith._trend.interpolate import interpolate
-from oddsmith._trend.series import Points, Series
-from oddsmith._trend.solver import Curve, Filter
+from oddsmith._trend.series import Series
+from oddsmith._trend.solver import Filter, SquaredFilter
+
+_THREADED_WORK = 5000  # Points, times the passes that a fit makes over them.
 
 
-class Method(NamedTuple):
-    """A penalty on the absolute or the squared differences."""
-
-    order: int
-    squared: bool
-
-    def prepare(self, points: Points) -> tuple[Floats, Filter, Callable[[float], Curve]]:
-        """Return the positions that are solved for, their filter, and its fit at a lambda.
-
-        An absolute penalty does not determine the curve in a gap, so gaps are left out of it.
-        """
-        points = points if self.squared else points.take(points.weights > 0)
-        solver = Filter(points, self.order)
-        return points.x, solver, solver.squared if self.squared else solver.absolute
-
-
-def default_grid(solver: Filter, method: Method, n_lam: int) -> Floats:
-    top, bottom = solver.useful_range(method.squared)
+def default_grid(solver: Filter, n_lam: int) -> Floats:
+    top, bottom = solver.useful_range()
     return np.exp(np.linspace(math.log(top), math.log(bottom), n_lam))
 
 
 def held_out_error(
-    series: Series, method: Method, lams: Floats, n_folds: int, n_threads: int
+    series: Series, solver: Filter, lams: Floats, n_folds: int, n_threads: int
 ) -> tuple[Floats, Floats]:
     """Return the mean squared error and its standard error at each lambda.
 
@@ -46,27 +30,32 @@ def held_out_error(
     """
     points = series.points
     observed = np.flatnonzero(points.weights)
-    if len(observed) < max(n_folds + 2, 2 * method.order + 2):
+    if len(observed) < max(n_folds + 2, 2 * solver.order + 2):
         raise ValueError(
             f"{len(observed)} observed values at distinct x are too few to choose lam with "
             f"{n_folds} folds: pass lam, or fewer folds"
         )
 
+    if len(observed) * (1 if isinstance(solver, SquaredFilter) else 20) < _THREADED_WORK:
+        n_threads = 1
+
     def score(fold: int) -> tuple[list[float], float]:
         test = observed[1 + fold : -1 : n_folds]
         training = points.weights.copy()
         training[test] = 0
-        x, _, fit = method.prepare(points._replace(weights=training))
+        trained = type(solver)(points._replace(weights=training), solver.order)
         at, y, weights = (part[test] for part in points)
         # The loss is a sum, so the same smoothness takes a lambda in proportion to the weight.
         share, size = training.sum() / points.weights.sum(), weights.sum()
 
-        def error(lam: float) -> float:
-            predicted = interpolate(x, fit(lam * share).values, method.order, at)
-            squares = weights * (y - predicted) ** 2 + series.scatter[test]
-            return float(squares.sum() / size)
+        scatter = 0.0 if series.scatter is None else series.scatter[test].sum()
 
-        return parallel_map(error, lams, n_threads if len(x) > 300 else 1), size
+        def error(lam: float) -> float:
+            values = trained.fit(lam * share).values
+            misses = interpolate(trained.positions, values, solver.order, at) - y
+            return float(((weights * misses * misses).sum() + scatter) / size)
+
+        return parallel_map(error, lams.tolist(), n_threads), size
 
     errors, sizes = zip(*map(score, range(n_folds)), strict=True)
     return mean_and_se(np.array(errors), np.array(sizes))

@@ -1,0 +1,3 @@
+from oddsmith._matrix import Floats
+
+def interpolate(x: Floats, values: Floats, order: int, at: Floats) -> Floats: ...
