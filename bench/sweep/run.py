@@ -18,7 +18,7 @@ from bench.sweep import forms, samples
 from bench.sweep.spec import Job
 
 # BLAS threads spin for a while after a call, which would slow whoever is timed next.
-_SETTLING_SECONDS = 0.03
+_SETTLING_SECONDS = 0.12
 _SHORTEST_LIMIT = 0.3
 
 
@@ -55,8 +55,8 @@ class Cell:
         return self.fastest.seconds / self.ours.seconds if judged else None
 
 
-def plan(job: Job) -> Iterator[tuple[str, str, Callable[[], tuple[Data, Any]], list[str]]]:
-    """Yield each sample's kind, name, maker and forms.
+def plan(job: Job) -> Iterator[tuple[str, Callable[[], tuple[Data, Any]], list[str]]]:
+    """Yield each sample's name, maker and forms.
 
     The first kind goes through every dense form at every shape, and so do sparse samples through
     theirs. The other kinds vary the values, not the container, so one form and shape will do.
@@ -72,11 +72,11 @@ def plan(job: Job) -> Iterator[tuple[str, str, Callable[[], tuple[Data, Any]], l
             shapes, chosen = job.shapes, dense
         for n, p in shapes:
             make = partial(_synthetic, kind, n, p, job.family)
-            yield kind, f"{kind} {n}x{p * 10 if kind == 'sparse' else p}", make, chosen
+            yield f"{kind} {n}x{p * 10 if kind == 'sparse' else p}", make, chosen
     most_rows = max(n for n, _ in job.shapes)
     for name in job.real:
         make = partial(samples.real, name, most_rows, job.family)
-        yield name, name, make, dense[:1] + [form for form in dense[1:] if form == "formula"]
+        yield name, make, dense[:1] + [form for form in dense[1:] if form == "formula"]
 
 
 def _synthetic(kind: str, n: int, p: int, family: str) -> tuple[Data, None]:
@@ -84,8 +84,8 @@ def _synthetic(kind: str, n: int, p: int, family: str) -> tuple[Data, None]:
 
 
 def run(job: Job, settings: Settings) -> Iterator[Cell]:
-    tolerances: dict[tuple[str, str], float] = {}
-    for kind, name, make, chosen in plan(job):
+    tolerances: dict[Contestant, float] = {}
+    for name, make, chosen in plan(job):
         wanted = [form for form in chosen if settings.form(form)]
         if wanted and settings.sample(name):
             data, predictors = make()
@@ -93,7 +93,7 @@ def run(job: Job, settings: Settings) -> Iterator[Cell]:
             framed = data
             if "formula" in wanted:
                 framed = forms.with_formula(data, predictors if job.factors else None)
-            sitting = _Sitting(job, settings, kind, data, tolerances)
+            sitting = _Sitting(job, settings, data, tolerances)
             ours = {form: sitting.ours(forms.FORMS[form](framed)) for form in wanted}
             apart = "formula" in wanted and job.formula_peers
             by_formula = sitting.peers(job.formula_peers, framed) if apart else None
@@ -107,9 +107,9 @@ class _Sitting:
     """Everyone's attempts at one sample."""
 
     def __init__(
-        self, job: Job, settings: Settings, kind: str, data: Data, tolerances: dict[Any, float]
+        self, job: Job, settings: Settings, data: Data, tolerances: dict[Any, float]
     ) -> None:
-        self.job, self.settings, self.kind, self.data = job, settings, kind, data
+        self.job, self.settings, self.data = job, settings, data
         self.tolerances, self.cores = tolerances, len(os.sched_getaffinity(0))
         self.answers: list[Any] = []
 
@@ -148,8 +148,8 @@ class _Sitting:
         with closing(worker):
             if peer.tol is None:
                 return attempt(None)
-            key = peer.name, self.kind
-            row = contest.loosest(attempt, self.tolerances.get(key, peer.tol), trusted=False)
+            # The last sample's tolerance is a good start, and seldom far from the loosest.
+            row = contest.loosest(attempt, self.tolerances.get(peer, peer.tol), trusted=False)
         if row.status == "ok":
-            self.tolerances[key] = row.tol
+            self.tolerances[peer] = row.tol
         return row

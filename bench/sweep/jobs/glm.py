@@ -89,7 +89,8 @@ FASTGLM = Contestant(
     "fastglm",
     "fastglm",
     """
-    X <- cbind(1, as.matrix(X))
+    stopifnot("takes dense X only" = is.matrix(X))
+    X <- cbind(1, X)
     family <- get(family)()
     fit <- function() fastglm::fastglmPure(X, y, family, method = 2, tol = tol)
     list(fit, function(result) result$coefficients)
