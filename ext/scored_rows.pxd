@@ -59,6 +59,9 @@ cdef inline bint read_scores(Rows rows, double* out) noexcept nogil:
     elif not rows.single and rows.stride == sizeof(double):
         for i in range(rows.n):
             out[i] = (<const double*>rows.scores)[i] + 0.0
+    elif not rows.single and rows.stride == -<Py_ssize_t>sizeof(double):
+        for i in range(rows.n):
+            out[i] = (<const double*>rows.scores)[-i] + 0.0
     else:
         for i in range(rows.n):
             out[i] = score_at(rows, i)
@@ -77,20 +80,20 @@ cdef inline int refuse_nan(bint found) except -1 nogil:
 cdef inline Py_ssize_t load_items(Rows rows, Item* items) except -1 nogil:
     """Copy the rows that have weight and return their number. A negative's mass is negative."""
     cdef double[2] signs = [-1, 1]
-    cdef Py_ssize_t i, n = 0
-    cdef double score, mass
-    cdef bint found_nan = False
-    for i in range(rows.n):
-        score, mass = score_at(rows, i), signs[rows.labels[i * rows.step] != 0]
-        if score != score:
-            found_nan = True
-            break
-        if rows.weights:
-            mass *= rows.weights[i * rows.step]
-            items[n] = Item(score, mass)
-            n += mass != 0
+    cdef double[256] scores
+    cdef Py_ssize_t i, start, n = 0
+    cdef double mass
+    cdef Rows part
+    for start from 0 <= start < rows.n by 256:
+        part = part_of(rows, start, start + 256)
+        refuse_nan(read_scores(part, scores))
+        if part.weights:
+            for i in range(part.n):
+                mass = signs[part.labels[i * part.step] != 0] * part.weights[i * part.step]
+                items[n] = Item(scores[i], mass)
+                n += mass != 0
         else:
-            items[n] = Item(score, mass)
-            n += 1
-    refuse_nan(found_nan)
+            for i in range(part.n):
+                items[n + i] = Item(scores[i], signs[part.labels[i * part.step] != 0])
+            n += part.n
     return n

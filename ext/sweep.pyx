@@ -12,6 +12,7 @@ from oddsmith._kernels.pool import parallel_map
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove
 
@@ -24,9 +25,11 @@ from oddsmith._kernels.scored_rows cimport (
     backwards,
     load_items,
     part_of,
+    read_scores,
     rows_of,
     score_at,
 )
+from oddsmith._kernels.tally cimport TALLY_ROWS, tally
 from oddsmith._kernels.trapezoid cimport doubled_area
 
 cnp.import_array()
@@ -34,7 +37,12 @@ cnp.import_array()
 cdef enum:
     BLOCK = 256
     TASK_ROWS = 16384
+    FEW_ROWS = 512  # are sorted too quickly for a look at their ties to pay
     ADJACENT_COLUMNS = 8  # share cache lines in a row-major matrix
+
+cdef uint8_t[TALLY_ROWS] ALTERNATING
+for _ in range(TALLY_ROWS):
+    ALTERNATING[_] = _ % 2
 
 cdef struct Points:
     double* thresholds
@@ -80,6 +88,7 @@ cdef int sweep_rows(
     """Sweep one run of rows, which `out` may overwrite."""
     cdef Piece piece = Piece(0, 0, 0, 0, 0, 0, 0)
     cdef Item[BLOCK] block
+    cdef double[TALLY_ROWS] distinct, totals
     cdef Item* in_order
     cdef Py_ssize_t n, start = 0
     if descending:
@@ -89,6 +98,10 @@ cdef int sweep_rows(
                 sweep_block(&piece, block, n, out)
             start += BLOCK
     else:
+        if rows.n > FEW_ROWS:
+            n = tally(rows, distinct, totals)
+            if n > 0:
+                rows = Rows(<char*>&distinct[0], 8, False, &ALTERNATING[0], &totals[0], 1, n)
         n = sort_rows(rows, scratch)
         in_order = scratch.items + n
         while start < n:
@@ -100,10 +113,17 @@ cdef int sweep_rows(
 
 
 cdef bint is_descending(Rows rows) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(1, rows.n):
-        if not score_at(rows, i - 1) >= score_at(rows, i):
+    cdef double[BLOCK + 1] scores
+    cdef Py_ssize_t i, n_falls, start = 0, step = 4
+    cdef Rows part
+    while start < rows.n - 1:
+        part, n_falls = part_of(rows, start, start + step + 1), 0
+        read_scores(part, scores)
+        for i in range(1, part.n):
+            n_falls += scores[i - 1] >= scores[i]
+        if n_falls < part.n - 1:
             return False
+        start, step = start + step, BLOCK
     return True
 
 
@@ -219,6 +239,32 @@ cdef Py_ssize_t sweep_presorted(Curve* job, int n_threads) except -2:
     return sweep_runs(job, bounds, n_runs, n_threads)
 
 
+cdef struct Tallies:
+    Rows rows
+    double* scores
+    double* weights
+    bint failed
+
+
+cdef int tally_task(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Tallies* job = <Tallies*>context
+    cdef Py_ssize_t at = index * TALLY_ROWS, start = index * TASK_ROWS
+    if not job.failed:
+        if tally(part_of(job.rows, start, start + TASK_ROWS), job.scores + at, job.weights + at) < 0:
+            job.failed = True
+    return 0
+
+
+cdef tuple tallied(Rows rows, int n_threads):
+    """Return far fewer labels, scores and weights with the same curve, or else None."""
+    cdef Py_ssize_t n_tasks = (rows.n + TASK_ROWS - 1) // TASK_ROWS, size = n_tasks * TALLY_ROWS
+    scores, weights = np.zeros((2, size))
+    cdef Tallies job = Tallies(rows, doubles(scores, size), doubles(weights, size), False)
+    with nogil:
+        run(tally_task, &job, n_tasks, n_threads)
+    return None if job.failed else (np.tile([False, True], size // 2), scores, weights)
+
+
 cdef Py_ssize_t sweep_large(Curve* job, labels, scores, weights, points, int n_threads) except -2:
     cdef Py_ssize_t n_points, n = len(scores)
     sample = sample_of(scores)
@@ -227,9 +273,16 @@ cdef Py_ssize_t sweep_large(Curve* job, labels, scores, weights, points, int n_t
         n_points = sweep_presorted(job, n_threads)
         if n_points >= 0:
             return n_points
+    cdef double[TALLY_ROWS] distinct, totals
+    if tally(sampled, distinct, totals) > 0:
+        fewer = tallied(job.runs.rows, n_threads)
+        if fewer is not None:
+            return sweep_all(job, fewer[0], fewer[1], fewer[2], points, n_threads)
     # The points take the place of the rows they come from.
-    new_scores = np.empty(n) if points is None else points[0][1:]
-    new_weights = None if weights is None else np.empty(n) if points is None else points[1][1:]
+    new_scores = np.empty(n) if points is None else points[0][1:n + 1]
+    new_weights = None
+    if weights is not None:
+        new_weights = np.empty(n) if points is None else points[1][1:n + 1]
     labels, bounds = partition(labels, scores, weights, sample, new_scores, new_weights, n_threads)
     job.runs.rows, job.presorted = rows_of(labels, new_scores, new_weights), False
     return sweep_runs(job, indices(bounds, len(bounds)), len(bounds) - 1, n_threads)
@@ -239,6 +292,8 @@ cdef Py_ssize_t sweep_all(Curve* job, labels, scores, weights, points, int n_thr
     job.runs.rows, job.presorted = rows_of(labels, scores, weights), False
     cdef Py_ssize_t[2] whole = [0, job.runs.rows.n]
     if job.runs.rows.n <= ONE_RUN_ROWS:
+        if is_descending(backwards(job.runs.rows)):
+            job.runs.rows = backwards(job.runs.rows)
         return sweep_runs(job, whole, 1, 1)
     return sweep_large(job, labels, scores, weights, points, n_threads)
 
@@ -251,37 +306,42 @@ def area(labels, scores, weights, int n_threads):
     return job.area, job.tp, job.fp
 
 
+cdef inline cnp.ndarray new_vector(cnp.npy_intp size):
+    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_FLOAT64, 0)
+
+
 def curve(labels, scores, weights, int n_threads):
     """Return the doubled area, and thresholds, tp and fp, which begin with inf, 0 and 0."""
     cdef Curve job
     cdef Py_ssize_t size = len(scores) + 1
-    points = thresholds, tp, fp = np.empty(size), np.empty(size), np.empty(size)
+    points = thresholds, tp, fp = new_vector(size), new_vector(size), new_vector(size)
     job.out = Points(doubles(thresholds, size), doubles(tp, size), doubles(fp, size))
     job.out.thresholds[0], job.out.tp[0], job.out.fp[0] = INFINITY, 0, 0
     job.out = shifted(job.out, 1)
     size = 1 + sweep_all(&job, labels, scores, weights, points, n_threads)
+    cdef cnp.PyArray_Dims shape = cnp.PyArray_Dims(<cnp.npy_intp*>&size, 1)
     for array in points:
-        array.resize(size, refcheck=False)
+        cnp.PyArray_Resize(array, &shape, False, cnp.NPY_CORDER)
     return job.area, thresholds, tp, fp
 
 
 # A separate area for each column of each run.
 cdef struct Table:
     Runs runs
-    Py_ssize_t n_columns, column_stride, runs_per_task, n_column_tasks
+    Py_ssize_t n_columns, column_stride, runs_per_task, columns_per_task, n_column_tasks
     double* totals
 
 
 cdef int table_task(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Table* job = <Table*>context
     cdef Py_ssize_t first_run = index // job.n_column_tasks * job.runs_per_task
-    cdef Py_ssize_t first_column = index % job.n_column_tasks * ADJACENT_COLUMNS
+    cdef Py_ssize_t first_column = index % job.n_column_tasks * job.columns_per_task
     cdef Py_ssize_t group, column
     cdef double* totals
     cdef Rows rows
     cdef Piece piece
     for group in range(first_run, min(first_run + job.runs_per_task, job.runs.n_runs)):
-        for column in range(first_column, min(first_column + ADJACENT_COLUMNS, job.n_columns)):
+        for column in range(first_column, min(first_column + job.columns_per_task, job.n_columns)):
             rows = part_of(job.runs.rows, job.runs.bounds[group], job.runs.bounds[group + 1])
             if rows.n <= ONE_RUN_ROWS:
                 rows.scores += column * job.column_stride
@@ -297,12 +357,18 @@ def areas(labels, cnp.ndarray scores, weights, bounds, int n_threads):
     cdef Py_ssize_t n_runs = len(bounds) - 1
     job.runs = Runs(rows_of(labels, scores, weights), indices(bounds, n_runs + 1), n_runs, NULL)
     job.n_columns, job.column_stride = (<object>scores).shape[1], (<object>scores).strides[1]
-    job.n_column_tasks = (job.n_columns + ADJACENT_COLUMNS - 1) // ADJACENT_COLUMNS
+    job.columns_per_task = max(
+        min(job.n_columns // 16, <Py_ssize_t>ADJACENT_COLUMNS),
+        1 + TASK_ROWS * n_runs // (2 * job.runs.rows.n + 1),
+    )
+    job.n_column_tasks = (job.n_columns + job.columns_per_task - 1) // job.columns_per_task
     job.runs_per_task = 1 + TASK_ROWS * n_runs // (1 + (<object>scores).size)
     totals = np.empty((n_runs, job.n_columns, 3))
     job.totals = doubles(totals, totals.size)
     cdef Py_ssize_t n_run_tasks = (n_runs + job.runs_per_task - 1) // job.runs_per_task
     run_with_scratch(table_task, &job.runs, n_run_tasks * job.n_column_tasks, n_threads)
+    if job.runs.rows.n <= ONE_RUN_ROWS:
+        return totals
 
     def fill_large(cell):
         rows = slice(bounds[cell[0]], bounds[cell[0] + 1])
@@ -311,6 +377,6 @@ def areas(labels, cnp.ndarray scores, weights, bounds, int n_threads):
 
     large = np.flatnonzero(np.diff(bounds) > ONE_RUN_ROWS)
     # A few long columns share the threads better, and need less memory, one after another.
-    outer_threads = n_threads if len(large) * job.n_columns >= 4 * n_threads else 1
+    outer_threads = n_threads if len(large) * job.n_columns >= 2 * n_threads else 1
     parallel_map(fill_large, product(large, range(job.n_columns)), outer_threads)
     return totals

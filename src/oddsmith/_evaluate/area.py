@@ -28,6 +28,7 @@ from oddsmith._matrix import Floats, Indices, Mask
 from oddsmith._options import check_choice
 
 _SAFE_EXPONENT = 100
+_VALUES_FOR_THREADS = 8000
 
 
 def auc(
@@ -116,6 +117,7 @@ def multiclass_auc(
     matrix = class_columns(scores, read_scores(scores, "scores", len(codes)), classes, "scores")
     check_no_nan(matrix, "scores")
     threads = thread_count(n_threads)
+    threads = threads if matrix.size > _VALUES_FOR_THREADS else 1
     weights = None if weights is None else moderated(weights)[0]
     sizes = np.bincount(codes, weights)
     check_class_totals(sizes.tolist(), classes)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MAX_REPLICATES = 10_000_000
 # Drawing row by row beats a multinomial draw for each point until points hold many rows each.
 _MAX_ROWS_PER_POINT = 32
+_ROWS_PER_CALL = 30_000  # What the calls that make a multinomial draw cost, in rows.
 
 
 def bootstrap(
@@ -68,7 +69,7 @@ def _spread(values: Floats, tail: float) -> tuple[Any, Any, Any]:
 
 
 def _drawn_by_rank(counts: Floats) -> bool:
-    limit = min(_MAX_ROWS_PER_POINT * len(counts), 2**32 - 1)
+    limit = min(_MAX_ROWS_PER_POINT * len(counts) + _ROWS_PER_CALL, 2**32 - 1)
     return bool(counts[-1] <= limit and np.array_equal(counts, np.floor(counts)))
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._input.columns import as_array, library_of, read_column
+from oddsmith._input.columns import as_array, is_series, library_of, read_column
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.labels import encode_binary, encode_classes
+from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import (
     as_float64,
     check_aligned,
@@ -20,12 +21,12 @@ from oddsmith._input.vectors import (
     refuse_value,
     weight_vector,
 )
+from oddsmith._kernels.columns import is_kernel_ready
 from oddsmith._matrix import Floats, Mask
 
 # Aligned float32 or float64 with any strides. Infinities are scores; the kernels find NaN.
 Scores: TypeAlias = NDArray[np.floating[Any]]
 
-_KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 SUM_TOLERANCE = 1e-3
 
 
@@ -62,7 +63,12 @@ def is_single(value: Any) -> bool:
 
 def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
     """Read a vector, or a matrix with a column of scores for each model or class."""
-    if type(values) is not np.ndarray and not library_of(values) and not np.ma.isMA(values):
+    if type(values) is np.ndarray:
+        if values.shape == (n_rows,) and is_kernel_ready(values):
+            return values
+    elif is_series(values):
+        return score_vector(values, name, n_rows)
+    elif not library_of(values) and not np.ma.isMA(values):
         values = as_array(values, name)
     if len(getattr(values, "shape", ())) != 2:
         return score_vector(values, name, n_rows)
@@ -74,8 +80,12 @@ def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
         raise ValueError(f"{name} has no columns")
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return _as_scores(values, name)
-    columns = [score_vector(part, f"{name} column {key!r}", None) for key, part in _columns(values)]
-    return np.array(columns).T
+    named: Iterable[tuple[Any, Any]]
+    if type(values) is not np.ndarray and (table := as_table(values)) and table.has_plain_names:
+        named = table.read(table.names)[0].items()
+    else:
+        named = _columns(values)
+    return np.array([score_vector(part, f"{name} column {key!r}", None) for key, part in named]).T
 
 
 def score_vector(values: Any, name: str, n_rows: int | None) -> Scores:
@@ -132,9 +142,7 @@ def refuse_probabilities(scores: Scores, name: str) -> NoReturn:
 
 
 def _as_scores(array: NDArray[Any], name: str) -> Scores:
-    if array.dtype in _KERNEL_TYPES and array.flags.aligned:
-        return array
-    return as_float64(array, name)
+    return array if is_kernel_ready(array) else as_float64(array, name)
 
 
 def _columns(table: Any) -> list[tuple[Any, Any]]:
