@@ -88,7 +88,7 @@ def _nearby(sums: Any, step: Floats) -> Any:
         moved = value + ((gradient + change / 2) * step).sum()
         # The Hessian's rounding counts in proportion to this, whatever cancels in the step.
         reach = (np.abs(step) * np.sqrt(hessian.diagonal())).sum() ** 2
-    return (moved, gradient + change, hessian, *rest) if reach < moved else None
+    return (moved, gradient + change, hessian, *rest) if reach < 30 * moved else None
 
 
 def null_fit(stream: Stream, coordinates: Coordinates) -> tuple[Floats, float]:
