@@ -113,3 +113,9 @@ def test_a_huge_model_prints_without_naming_every_column():
     coef[[0, -1]] = 1
     assert "x1999999" in repr(om.Model(coef, recipe, small._family))
     assert "names" not in vars(recipe)
+
+
+def test_what_if_shows_the_values_in_a_frame_of_one_row():
+    model = om.Model.from_coefficients({"age": 0.1})
+    result = model.what_if(pd.DataFrame({"age": [20]}), {"age": 30})
+    assert "age: 20 → 30" in repr(result)

@@ -67,5 +67,6 @@ def what_if(model: Model, row: Any, changes: Mapping[str, Any], offset: Any) -> 
     cases = [{}, changes, *({name: value} for name, value in changes.items())]
     means = read_only(np.array([model.predict_one(row | case, offset=offset) for case in cases]))
     before, after = means[:2] if means.ndim == 2 else means[:2].tolist()
-    steps = tuple((name, row[name], value) for name, value in changes.items())
+    # A frame of one row gives a column in the place of each value.
+    steps = tuple((name, np.asarray(row[name], object).item(), changes[name]) for name in changes)
     return WhatIf(before, after, steps, means[2:], model.classes if means.ndim == 2 else None)
