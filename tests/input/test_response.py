@@ -67,6 +67,7 @@ def test_multinomial_offsets():
         ([None] * 4, {"missing": "drop"}, "no rows are left"),
         ([0, 1, 0, 1], {"weights": [1, 0, 1, 0]}, "only one class with any weight"),
         ([0, 1, 0, 1], {"weights": [1, 1, -1, 1]}, "weights must not be negative.* row 2"),
+        ([0, 1, 0, 1], {"weights": [1, 1, np.nan, 1]}, "weights has a missing value.* row 2"),
         ([0, 1, 0, 1], {"offset": [0, 0, np.inf, 0]}, "offset has an infinite value.* row 2"),
         ([0, 1, 0, 1], {"aligned": {"cluster": [1, 2]}}, "cluster has 2 rows"),
         ([0, 1, 0, 1], {"family": "logit"}, "family must be one of"),
