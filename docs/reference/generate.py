@@ -78,6 +78,7 @@ def signature(name, function):
     whole = inspect.signature(function)
     bare = [p.replace(annotation=p.empty) for p in whole.parameters.values() if p.name != "self"]
     text = f"{name}{inspect.Signature(bare)}".replace("'", '"')
+    text = re.sub(r"<function (\w+) at \w+>", r"\1", text)
     return f"```text\n{textwrap.fill(text, 96, subsequent_indent='    ')}\n```"
 
 
