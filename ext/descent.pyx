@@ -22,6 +22,8 @@ from oddsmith._kernels.working_set cimport WorkingSet
 cnp.import_array()
 
 cdef int MAX_ITERATIONS = 300
+# Without a Gram matrix, a finer tolerance than this is met only where that comes cheaply.
+cdef double SUFFICIENT = 2e-8
 # What a step leaves to gain is put between these multiples of what it gained.
 cdef double LEAST_LEFTOVER = 0.03, MOST_LEFTOVER = 30
 
@@ -115,7 +117,7 @@ cdef int predict(Descent self, const Point* point, double tolerance) except -1 n
     cdef double reach = 0, gap = (point - 2).lam - (point - 1).lam
     cdef Py_ssize_t i
     if gap > 0:
-        reach = min(((point - 1).lam - point.lam) / gap, 2.0)
+        reach = min(max(((point - 1).lam - point.lam) / gap, -1.0), 2.0)
     for i in range(self.n_slots):
         self.coef[i] = last[i] + reach * (last[i] - earlier[i])
         self.gradient[i] = last_gradient[i] + reach * (last_gradient[i] - earlier_gradient[i])
@@ -212,6 +214,7 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
         share = update_hessian(self, stale) if self.uses_gram else 0
         self.grow()
         (<Quadratic>self.model).anchor(self.coef, self.gradient)
+        self.residual.acceptable = 0.6 * SUFFICIENT * fabs(self.objective)
         if not self.descend(allowed * (0.6 if not self.uses_gram else 1e-3 if quadratic else 0.2)):
             if not self.uses_gram:
                 return False
@@ -220,6 +223,8 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
             continue
         if not (self.uses_gram or quadratic):
             share = self.residual.leftover_share()
+        if not self.uses_gram and self.remaining > 0.6 * allowed:
+            allowed = SUFFICIENT * fabs(self.objective)
         if previous_gain < INFINITY:  # The rate just seen, allowing for slower directions.
             share = min(share, max(10.0, min(share, 100.0)) * self.gain / previous_gain)
         share = min(max(share, LEAST_LEFTOVER if self.uses_gram else 1e-3), MOST_LEFTOVER)

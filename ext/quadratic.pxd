@@ -5,6 +5,7 @@ cpdef enum Next:
     FINISHED
     SWEEP_ALL
     SWEEP_KINKS  # Only the coordinates at zero or at a bound.
+    SWEEP_NONE
 
 
 cdef class Quadratic:

@@ -71,7 +71,7 @@ cdef class Quadratic:
         cdef int following = self.accelerate(0, 0)
         while following != FINISHED and self.rounds < max_rounds:
             gain, flips = 0, 0
-            for i in range(self.size):
+            for i in range(self.size if following != SWEEP_NONE else 0):
                 old, penalty = self.coef[i], &self.penalties[i]
                 if self.diagonal[i] <= 0 or following == SWEEP_KINKS and is_smooth_at(penalty, old):
                     continue

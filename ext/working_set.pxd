@@ -1,21 +1,23 @@
+from oddsmith._kernels.conjugate cimport ConjugateModel
 from oddsmith._kernels.design cimport Selection
 from oddsmith._kernels.gram_model cimport GramModel
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.penalty cimport Penalty
-from oddsmith._kernels.residual_model cimport ResidualModel
 
 
 cdef class WorkingSet:
     cdef Likelihood likelihood
     cdef const Penalty* penalties  # Of each column, at lambda = 1.
     cdef GramModel gram
-    cdef ResidualModel residual
+    cdef ConjugateModel residual
     cdef void* model  # One of those two; a plain reference could not change without the GIL.
     cdef bint uses_gram, insists_on_gram, eager
     cdef bint crowded  # Some violators had to wait.
     # The candidates. These arrays have a slot for each output and candidate.
     cdef Selection columns
     cdef Py_ssize_t n_slots
+    cdef Penalty* units  # The candidates' own rows of `penalties`.
+    cdef double entries_per_column
     cdef double* coef
     cdef double* gradient
     cdef char* admitted

@@ -22,9 +22,9 @@ cdef class WorkingSet:
     """`penalties` has a row (l1, l2, lower, upper) for each column, at lambda = 1."""
 
     def __init__(self, Likelihood likelihood not None, cnp.ndarray penalties not None):
-        self.likelihood, self.owners = likelihood, [penalties, None]
+        self.likelihood, self.owners = likelihood, [penalties, None, None]
         self.penalties = <Penalty*>doubles(penalties, 4 * likelihood.design.n_columns)
-        self.gram, self.residual = GramModel(likelihood), ResidualModel(likelihood)
+        self.gram, self.residual = GramModel(likelihood), ConjugateModel(likelihood)
         self.model, self.uses_gram = <void*>self.gram, True
         self.gram.freeze()
 
@@ -46,6 +46,14 @@ cdef class WorkingSet:
         self.n_slots = self.likelihood.loss.n_outputs * columns.count
         self.owners[1] = np.zeros(self.n_slots, np.bool_)
         self.admitted = <char*>data_of(self.owners[1], cnp.NPY_BOOL, self.n_slots)
+        self.owners[2] = np.empty((columns.count, 4))
+        self.units = <Penalty*>doubles(self.owners[2], 4 * columns.count)
+        for i in range(columns.count):
+            self.units[i] = self.penalties[columns.ids[i]]
+        cdef Plan plan
+        self.likelihood.design.plan(columns, 1, &plan)
+        free(plan.columns)
+        self.entries_per_column = plan.entries / max(plan.count, 1)
         for i in range(model.size):
             low, high, column = 0, columns.count - 1, model.coordinates[i] % n_columns
             while low < high:
@@ -64,8 +72,7 @@ cdef class WorkingSet:
         cdef double result = 0
         for k from 0 <= k < self.n_slots by self.columns.count:
             for j in range(self.columns.count):
-                if coef[k + j] != 0:
-                    result += penalty_value(&self.penalties[self.columns.ids[j]], coef[k + j])
+                result += penalty_value(&self.units[j], coef[k + j])
         return self.lam * result
 
     cdef int grow(self) except -1 nogil:
@@ -88,17 +95,19 @@ cdef class WorkingSet:
         ):
             self.model, self.uses_gram, self.crowded = <void*>self.residual, False, False
             self.shed()
-        cdef const Py_ssize_t* coordinates = (<Quadratic>self.model).coordinates
+        cdef const Py_ssize_t* slots = (<Quadratic>self.model).slots
         cdef Penalty* penalties = (<Quadratic>self.model).penalties
         for i in range((<Quadratic>self.model).size):
-            penalties[i] = self.penalties[coordinates[i] % self.likelihood.design.n_columns]
+            penalties[i] = self.units[
+                slots[i] if slots[i] < self.columns.count else slots[i] % self.columns.count
+            ]
             penalties[i].l1 *= self.lam
             penalties[i].l2 *= self.lam
         return 0
 
     cdef int affords_gram(self, Py_ssize_t size) except -1 nogil:
         return size <= 600 or size <= MAX_GRAM and (
-            self.insists_on_gram or size <= 4 * entries_per_column(self)
+            self.insists_on_gram or size <= 4 * self.entries_per_column
         )
 
     cdef int shed(self) except -1 nogil:
@@ -131,8 +140,8 @@ cdef class WorkingSet:
         cdef Py_ssize_t size = (<Quadratic>self.model).size, budget = MAX_ROUNDS
         if self.uses_gram:
             budget = 100 + 2 * size
-        elif size <= MAX_GRAM // 2:  # As many sweeps as would pay for a factor.
-            budget = 30 + <Py_ssize_t>(size * size / (100 * (entries_per_column(self) + 10)))
+        elif size <= MAX_GRAM // 2:  # As many steps as would pay for a factor.
+            budget = 30 + <Py_ssize_t>(size * size / (100 * (self.entries_per_column + 10)))
         cdef bint finished = (<Quadratic>self.model).minimise(tolerance, budget)
         self.gain = max((<Quadratic>self.model).gain, 0.0)
         self.remaining = (<Quadratic>self.model).remaining
@@ -150,10 +159,9 @@ cdef Py_ssize_t admit(WorkingSet self, double closeness, bint only_count) except
     cdef const Penalty* unit
     for k in range(self.likelihood.loss.n_outputs):
         for j in range(self.columns.count):
-            slot, unit = k * self.columns.count + j, &self.penalties[self.columns.ids[j]]
-            if self.admitted[slot] or not (
-                self.eager or self.coef[slot] != 0
-                or pull_from_zero(unit, self.gradient[slot]) >= closeness * self.lam * unit.l1
+            slot, unit = k * self.columns.count + j, &self.units[j]
+            if self.admitted[slot] | (not self.eager) & (self.coef[slot] == 0) & (
+                not pull_from_zero(unit, self.gradient[slot]) >= closeness * self.lam * unit.l1
             ):
                 continue
             # Adding one number to every class's intercept changes nothing, so the first is fixed.
@@ -166,10 +174,3 @@ cdef Py_ssize_t admit(WorkingSet self, double closeness, bint only_count) except
                     k * self.likelihood.design.n_columns + self.columns.ids[j], slot
                 )
     return count
-
-
-cdef double entries_per_column(WorkingSet self) except -1 nogil:
-    cdef Plan plan
-    self.likelihood.design.plan(self.columns, 1, &plan)
-    free(plan.columns)
-    return plan.entries / max(plan.count, 1)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._families import find_family
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
+from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model
 from oddsmith._options import read_count, read_flag, read_number
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
+from oddsmith._penalised.path import model_of
 from oddsmith._penalised.penalty import Penalty
-from oddsmith._penalised.solver import Solver
-from oddsmith._results import read_only
 
 _STRIDE = 4.0
 _LEAST_RATIO = 1e-11  # Of lambda to its largest useful value.
@@ -46,6 +46,16 @@ class ConstrainedModel(Model):
     deviance: float = field(kw_only=True)
 
 
+class _Point(NamedTuple):
+    """A fit, without its coefficients if its norm and deviance can be had without them."""
+
+    lam: float
+    norm: float
+    deviance: float
+    columns: Indices | None = None
+    coef: Floats | None = None
+
+
 class _Route:
     """Solves any lambda, in any order."""
 
@@ -65,23 +75,26 @@ class _Route:
         problem = prepare(X, y, family=family, every_level=True, **data)
         self.fitter = Fitter(problem, distribution, penalty, thread_count(n_threads))
         self.floor, self.top = distribution.floor(problem), self.fitter.lam_max
-        self.last_lam = math.inf
-        self.solved: dict[float, ConstrainedModel] = {}
+        self.solved: dict[float, _Point] = {}
         objective, fixed = self.fitter.objective, np.arange(int(problem.recipe.intercept))
         coef = objective.to_user(fixed, objective.start[None, :, fixed])[0]
         lam = math.inf if self.power == 2 else self.top
-        self.null = self._model(lam, fixed, coef, self.fitter.solver.null_loss)
+        self.null = _Point(lam, 0.0, self._deviance(objective.null_loss), fixed, coef)
+        if self.power == 1:
+            self.solved[lam] = self.null
 
-    def at(self, lam: float) -> ConstrainedModel:
+    def at(self, lam: float) -> _Point:
         if lam not in self.solved:
-            if lam > self.last_lam:
-                self.fitter.solver = Solver(self.fitter.objective)
-            found = self.fitter.solve(np.array([lam]), SINGLE_TOLERANCE)
-            self.solved[lam] = self._model(lam, found.columns, found.coef[0], found.loss[0])
-            self.last_lam = lam
+            form = self.fitter.closed_form
+            if form is not None and form.resolves(lam):
+                size, loss = form.measure(lam)
+                norm = math.sqrt(size / form.objective.loss.total_weight)
+                self.solved[lam] = _Point(lam, norm, self._deviance(loss))
+            else:
+                self.solved[lam] = self._solve(lam)
         return self.solved[lam]
 
-    def crossing(self, excess: Callable[[ConstrainedModel], float]) -> ConstrainedModel | None:
+    def crossing(self, excess: Callable[[_Point], float]) -> _Point | None:
         """Find where `excess`, which rises as lambda falls, is 0; None if it stays below."""
         from scipy.optimize import brentq
 
@@ -97,7 +110,7 @@ class _Route:
         lam = brentq(lambda lam: excess(self.at(lam)), high / _STRIDE, high, (), 1e-300, 1e-12)
         return self.at(lam)
 
-    def end(self) -> ConstrainedModel:
+    def end(self) -> _Point:
         """The unpenalised fit or, where columns outnumber rows, the exact fit of least norm."""
         design = self.fitter.objective.design
         if design.n_columns >= design.n_rows and self.fitter.objective.loss.quadratic:
@@ -110,19 +123,25 @@ class _Route:
                 "found: tighten it"
             ) from None
 
-    def _model(self, lam: float, columns: Any, values: Any, loss: float) -> ConstrainedModel:
-        objective, recipe = self.fitter.objective, self.fitter.problem.recipe
-        coef = np.zeros((objective.design.n_columns, values.shape[1]))
-        coef[columns] = values
-        scaled = np.abs(coef[int(recipe.intercept) :].T * objective.scale)
+    def model(self, point: _Point) -> ConstrainedModel:
+        point = self._solve(point.lam) if point.coef is None else point
+        assert point.columns is not None and point.coef is not None
+        recipe, family = self.fitter.problem.recipe, self.fitter.family
+        coef = model_of(point.columns, point.coef, recipe, family).coef
         return ConstrainedModel(
-            read_only(coef if objective.loss.coupled else coef[:, 0].copy()),
-            recipe,
-            self.fitter.family,
-            lam=lam,
-            norm=float((scaled**self.power).sum() ** (1 / self.power)),
-            deviance=2 * max(float(loss) - self.floor, 0),
+            coef, recipe, family, lam=point.lam, norm=point.norm, deviance=point.deviance
         )
+
+    def _solve(self, lam: float) -> _Point:
+        found = self.fitter.solve(np.array([lam]), SINGLE_TOLERANCE)
+        objective, coef = self.fitter.objective, found.coef[0]
+        start = int(objective.design.intercept)
+        scaled = np.abs(coef[start:].T * objective.scale[found.columns[start:] - start])
+        norm = float((scaled**self.power).sum() ** (1 / self.power))
+        return _Point(lam, norm, self._deviance(found.loss[0]), found.columns, coef)
+
+    def _deviance(self, loss: float) -> float:
+        return 2 * max(float(loss) - self.floor, 0)
 
 
 def ivanov(
@@ -154,8 +173,8 @@ def ivanov(
     budget = read_number(budget, "budget", 0, math.inf)
     route = _Route(X, y, norm, standardize, family, link, n_threads, data)
     if budget == 0:
-        return route.null
-    return route.crossing(lambda model: model.norm - budget) or route.end()
+        return route.model(route.null)
+    return route.model(route.crossing(lambda point: point.norm - budget) or route.end())
 
 
 def morozov(
@@ -191,8 +210,8 @@ def morozov(
     target = read_number(deviance, "deviance", 0, math.inf)
     route = _Route(X, y, norm, standardize, family, link, n_threads, data)
     if route.null.deviance <= target:
-        return route.null
-    model = route.crossing(lambda model: target - model.deviance) or route.end()
+        return route.model(route.null)
+    model = route.model(route.crossing(lambda point: target - point.deviance) or route.end())
     if model.deviance > target * (1 + 1e-7) + 1e-12 * route.null.deviance:
         raise ValueError(
             f"deviance is {number(target)}, but no fit gets below {number(model.deviance)}"

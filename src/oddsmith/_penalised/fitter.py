@@ -15,6 +15,7 @@ from oddsmith._matrix import Floats
 from oddsmith._penalised import ridge
 from oddsmith._penalised.objective import Objective
 from oddsmith._penalised.penalty import Penalty
+from oddsmith._penalised.rotated import Rotated
 from oddsmith._penalised.solutions import Solutions, joined
 from oddsmith._penalised.solver import Solver
 
@@ -24,13 +25,16 @@ SINGLE_TOLERANCE = 1e-13
 
 
 class Fitter:
-    """Successive calls of `solve` must go on falling."""
+    """Each call of `solve` takes falling lambdas, and starts from where the last one ended."""
 
     def __init__(self, problem: Problem, family: Family, penalty: Penalty, n_threads: int) -> None:
         self.problem, self.family, self.penalty = problem, family, penalty
         self.n_threads = n_threads
         self.objective = Objective(problem, family, penalty, n_threads)
-        self.solver = Solver(self.objective)
+
+    @cached_property
+    def solver(self) -> Solver:
+        return Solver(self.objective)
 
     @property
     def lam_max(self) -> float:
@@ -38,12 +42,16 @@ class Fitter:
         top, loss = self.solver.lam_max, self.objective.loss
         if top and self.penalty.l1_ratio == 0 and loss.quadratic:
             # Unlike the lasso's, a ridge lambda means the same in any units of y.
-            top /= math.sqrt(2 * self.solver.null_loss / loss.total_weight)
+            top /= math.sqrt(2 * self.objective.null_loss / loss.total_weight)
         return top or 1.0
 
     @cached_property
-    def components(self) -> ridge.Components:
-        return ridge.Components(self.objective)
+    def closed_form(self) -> ridge.ClosedForm | None:
+        return ridge.ClosedForm(self.objective) if ridge.has_closed_form(self.objective) else None
+
+    @cached_property
+    def rotated(self) -> Rotated:
+        return Rotated(self.objective, self.family)
 
     def plain_design(self) -> Design:
         """The columns as they are, unshifted, for coefficients in the user's terms."""
@@ -58,16 +66,26 @@ class Fitter:
                 if too_many.any():
                     parts.append(part.part(slice(too_many.argmax())))
                     break
-            parts.append(part)
-        return joined(parts, intercept)
+            is_screened = len(self.objective.free) < len(part.columns) < len(self.objective.kept)
+            parts.append(part.trimmed(intercept) if is_screened else part)
+        return joined(parts)
 
     def _follow(self, lams: Floats, tolerance: float) -> Iterator[Solutions]:
-        if self.penalty.l1_ratio == 0 and ridge.is_worthwhile(self.objective, len(lams)):
-            count = np.count_nonzero(self.components.resolves(lams))
+        if (method := self._ridge_method(len(lams))) is not None:
+            count = np.count_nonzero(method.resolves(lams))
             if count:
-                yield ridge.solve(self.components, self.family, lams[:count], tolerance)
+                yield method.solve(lams[:count], tolerance)
             if count == len(lams):
                 return
             lams = lams[count:]
         for columns, coef, loss, excess in self.solver.follow(lams, tolerance):
             yield Solutions(columns, self.objective.to_user(columns, coef), loss, excess)
+
+    def _ridge_method(self, n_lam: int) -> ridge.ClosedForm | Rotated | None:
+        """With more rows than columns, the solver serves all but Gaussian paths."""
+        objective = self.objective
+        if not ridge.is_reducible(objective):
+            return None
+        if len(objective.shrunk) > 1.2 * objective.n_counted:
+            return self.closed_form or self.rotated
+        return self.closed_form if n_lam > 1 or "closed_form" in vars(self) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -14,15 +15,16 @@ from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments
-from oddsmith._matrix import Floats, Indices
+from oddsmith._kernels.standardise import spreads, tabulate
+from oddsmith._matrix import Floats, Indices, Mask
 from oddsmith._penalised.penalty import Penalty
 
 
 class Objective:
     """The summed loss plus lambda times `table`'s penalties, on the columns of `design`.
 
-    `table` has a row (l1, l2, lower, upper) for each column. A column that is not `usable`, being
-    constant or excluded, keeps a coefficient of zero.
+    `table` has a row (l1, l2, lower, upper) for each column. A column that is constant or excluded
+    stays at zero. The others are `kept`, and are either `free` of any penalty or `shrunk`.
     """
 
     def __init__(self, problem: Problem, family: Family, penalty: Penalty, n_threads: int) -> None:
@@ -42,21 +44,35 @@ class Objective:
         if not math.isfinite(self.null_loss):
             raise ConvergenceError("the loss overflows: rescale y, the weights or the offset")
         self.null_gradient, self.mean, spread = self._moments()
-        self.usable = np.ones(self.design.n_columns, np.bool_)
-        self.usable[intercept:] = spread > 0 if intercept else (spread > 0) | (self.mean != 0)
-        factor = penalty.factor
-        if not isinstance(factor, float) or factor == np.inf:
-            self.usable[intercept:] &= np.less(factor, np.inf)
-            factor = np.where(np.isinf(factor), 1, factor)
-        self.scale = np.where(spread > 0, spread, 1) if penalty.standardize else 1.0
-        self.table = np.zeros((self.design.n_columns, 4))
-        self.table[:intercept, 2:] = -np.inf, np.inf
-        columns, weight = self.table[intercept:], factor * self.loss.total_weight
-        columns[:, 0] = weight * penalty.l1_ratio * self.scale
-        if penalty.l1_ratio < 1:
-            columns[:, 1] = weight * (1 - penalty.l1_ratio) * self.scale**2
-        columns[:, 2], columns[:, 3] = penalty.lower, penalty.upper
-        self.penalised = self.table[:, 0] + self.table[:, 1] > 0
+        self.table, self.scale, self.kept, self.free, self.shrunk = tabulate(
+            self.mean, spread, intercept, self.loss.total_weight, *penalty
+        )
+
+    @cached_property
+    def usable(self) -> Mask:
+        return self._marked(self.kept)
+
+    @cached_property
+    def penalised(self) -> Mask:
+        return self._marked(self.shrunk)
+
+    @property
+    def is_bounded(self) -> bool:
+        return any(
+            math.isfinite(bound) if isinstance(bound, float) else np.isfinite(bound).any()
+            for bound in (self.penalty.lower, self.penalty.upper)
+        )
+
+    @property
+    def n_counted(self) -> int:
+        """The rows that have weight."""
+        weights = self.loss.row_weights
+        return self.design.n_rows if weights is None else int(np.count_nonzero(weights))
+
+    def _marked(self, columns: Indices) -> Mask:
+        marks = np.zeros(self.design.n_columns, np.bool_)
+        marks[columns] = True
+        return marks
 
     def _moments(self) -> tuple[Floats, Floats, Floats]:
         """Return the gradient, and each predictor's mean (less its shift) and spread."""
@@ -64,41 +80,25 @@ class Objective:
         rows = np.empty((1 + self.loss.n_outputs, design.n_rows))
         rows[0], rows[1:] = 1 if weights is None else weights, self.likelihood.slopes
         sums = moments(design, rows)
-        gradient = sums[1:-1]
+        gradient, total = sums[1:-1].copy(), self.loss.total_weight
         if not design.intercept:  # Its columns are not shifted, so their variances could cancel.
             design = Design(problem.matrix, True, design.n_threads, True, weights)
             sums = moments(design, rows[0])
-        mean, square = sums[:: len(sums) - 1, 1:] / self.loss.total_weight
-        if not 1e-200 < square.min(initial=1) <= square.max(initial=1) < 1e200:
+        mean, spread, is_ordinary = spreads(design, sums, total, not self.design.intercept)
+        if not is_ordinary:
             refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
-            suspects = (square > 1e200) | (square < 1e-200) & (mean != 0)
-            refuse_extreme(
-                Basis(problem.matrix, self.design),
-                problem.recipe,
-                np.insert(suspects, 0, [False] * self.design.intercept),
-            )
-        variance = square - mean * mean
-        # What varies by no more than rounding is constant.
-        noise = 1e-12 * square
-        if design.shifted:
-            noise += (2e-15 * design.shift[1:]) ** 2
-            mean = mean if self.design.intercept else mean + design.shift[1:]
-        return gradient, mean, np.sqrt(variance * (variance > noise))
-
-    def pull(self, gradient: Floats) -> Floats:
-        """How hard each column is pulled from zero, given gradients with outputs second last."""
-        if self.penalty.lower is Penalty().lower and self.penalty.upper is Penalty().upper:
-            pulls = np.abs(gradient)
-        else:
-            pulls = np.maximum(
-                gradient * (self.table[:, 2] < 0), -gradient * (self.table[:, 3] > 0)
-            )
-        strongest: Floats = pulls.max(axis=-2) if pulls.shape[-2] > 1 else pulls[..., 0, :]
-        return strongest
+            first = 1 - self.design.intercept
+            square = sums[-1, first:] / total
+            suspects = (square > 1e200) | (square < 1e-200) & (sums[0, first:] != 0)
+            refuse_extreme(Basis(problem.matrix, self.design), problem.recipe, suspects)
+        return gradient, mean, spread
 
     def to_user(self, columns: Indices, coef: Floats) -> Floats:
-        """Turn coefficients by lambda, output and column into the user's, by column and output."""
-        coef = coef.transpose(0, 2, 1).copy()
+        """Turn coefficients by lambda, output and column into the user's, by column and output.
+
+        `coef` may be overwritten.
+        """
+        coef = np.ascontiguousarray(coef.transpose(0, 2, 1))
         if self.design.intercept:
             coef[:, 0] += self.level
             if self.design.shifted:

@@ -71,7 +71,7 @@ def _refit(fitter: Fitter, predictors: Indices) -> Floats | None:
     if fitter.objective.loss.coupled:
         coef = np.insert(coef, 0, 0, axis=1)
         coef -= coef.mean(axis=1, keepdims=True)
-    lower, upper = fitter.objective.table[predictors + intercept, 2:].T
+    lower, upper = fitter.objective.table[predictors + intercept, 2:].T.copy()
     if ((lower <= coef[int(intercept) :].T) & (upper >= coef[int(intercept) :].T)).all():
         return coef
     bounded = Fitter(chosen, fitter.family, Penalty(1.0, 0.0, lower, upper), threads)

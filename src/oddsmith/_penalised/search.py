@@ -12,7 +12,6 @@ from oddsmith._errors import ConvergenceError, require_memory
 from oddsmith._families import total_weights
 from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats
-from oddsmith._penalised import ridge
 from oddsmith._penalised.api import require_start
 from oddsmith._penalised.curve import CVPath
 from oddsmith._penalised.grid import Grid
@@ -118,17 +117,13 @@ class Search:
         trials = self.trials
         if not (self.is_loo and self.penalty.l1_ratio == 0 and trials.relaxes == [0]):
             return False
-        fitter = self.whole.fitter
-        return bool(
-            "groups" not in trials.problem.aligned
-            and ridge.is_separable(fitter.objective)
-            and ridge.is_possible(fitter.objective)
-            and ridge.can_leave_out(fitter.components, lams)
-        )
+        form = None if "groups" in trials.problem.aligned else self.whole.fitter.closed_form
+        return form is not None and form.can_leave_out(lams)
 
     def _leave_one_out(self, lams: Floats, found: Solutions) -> None:
         trials, fitter = self.trials, self.whole.fitter
-        residuals = ridge.leave_one_out(fitter.components, lams).T
+        assert fitter.closed_form is not None
+        residuals = fitter.closed_form.leave_one_out(lams).T
         if trials.keep:
             predictions = trials.problem.y[:, None] - residuals
             unused = np.flatnonzero(self.sizes == 0)
@@ -155,8 +150,8 @@ class Search:
             problem,
             trials.family,
             self.lams,
-            joined(self.found[which], problem.recipe.intercept),
-            self.whole.fitter.solver.null_loss,
+            joined(self.found[which]),
+            self.whole.fitter.objective.null_loss,
             self.penalty.l1_ratio,
             trials.relaxes[which],
         )

@@ -39,7 +39,7 @@ class Solutions(NamedTuple):
         used[: int(intercept)] = True
         if used.all():
             return self
-        return Solutions(self.columns[used], self.coef[:, used], *self[2:])
+        return Solutions(self.columns[used], self.coef.compress(used, axis=1), *self[2:])
 
     def link(self, design: Design, offset: Floats | None) -> Floats:
         """Return linear predictors by lambda, output and row, from one product."""
@@ -51,21 +51,19 @@ class Solutions(NamedTuple):
         return eta
 
 
-def joined(parts: Sequence[Solutions], intercept: bool) -> Solutions:
+def joined(parts: Sequence[Solutions]) -> Solutions:
     if len(parts) == 1:
         return parts[0]
-    parts = [part.trimmed(intercept) for part in parts]
-    columns = np.unique(np.concatenate([part.columns for part in parts]))
-    loss = np.concatenate([part.loss for part in parts])
+    last = max(part.columns[-1] if len(part.columns) else 0 for part in parts)
+    is_used = np.zeros(last + 1, np.bool_)
+    for part in parts:
+        is_used[part.columns] = True
+    columns, loss = is_used.nonzero()[0], np.concatenate([part.loss for part in parts])
     coef, start = np.zeros((len(loss), len(columns), parts[0].coef.shape[2])), 0
     for part in parts:
-        stop = start + len(part.loss)
-        coef[
-            start:stop,
-            slice(None)
-            if len(part.columns) == len(columns)
-            else columns.searchsorted(part.columns),
-        ] = part.coef
+        is_whole, stop = len(part.columns) == len(columns), start + len(part.loss)
+        places = slice(None) if is_whole else columns.searchsorted(part.columns)
+        coef[start:stop, places] = part.coef
         start = stop
     excess, dfs = np.concatenate([part.excess for part in parts]), [part.df for part in parts]
     known = [df for df in dfs if df is not None]

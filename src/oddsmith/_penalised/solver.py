@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith._errors import ConvergenceError
 from oddsmith._kernels.descent import Descent
 from oddsmith._kernels.passes import correlate
+from oddsmith._kernels.screening import Screen
 from oddsmith._matrix import Floats, Indices
 from oddsmith._penalised.objective import Objective
 
@@ -22,6 +22,7 @@ _BATCH = 9
 _FEW_COLUMNS = 64  # Up to here, or up to this many values, screening costs more than it saves.
 _FEW_VALUES = 100_000
 _MAX_SLOTS = 1_000_000  # Coefficients held at once.
+_MAX_GRADIENTS = 4_000_000  # Values held while a batch is checked.
 _LONGEST_STEP = 0.6  # A longer fall in lambda goes by way of rough solutions in between.
 _ROUGH = 1e-3
 _NULL_TOLERANCE = 1e-13
@@ -41,150 +42,141 @@ class Solver:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
-        design, likelihood = objective.design, objective.likelihood
-        self.null_loss = objective.null_loss
+        design, likelihood, free = objective.design, objective.likelihood, objective.free
         self.descent = Descent(likelihood, objective.table)
-        self.lams, self.losses = np.zeros(2), np.full(2, self.null_loss)
-        self.coef = np.array([objective.start, objective.start])
-        self.gradient = np.array([objective.null_gradient, objective.null_gradient])
-        self.usable = np.flatnonzero(objective.usable)
-        self.free = np.flatnonzero(objective.usable & ~objective.penalised)
-        if len(self.free) > design.intercept:
-            self._run(self.free, np.zeros(1), np.array([_NULL_TOLERANCE]), check=False)
-            likelihood.value_at(self.coef[1].take(self.free, axis=1), self.free)
+        self.screen = Screen(
+            objective.table, objective.shrunk, objective.scale, objective.penalty.l1_ratio,
+            objective.loss.n_outputs,
+        )  # fmt: skip
+        self.lams, self.losses = [0.0, 0.0], [objective.null_loss] * 2
+        self.coef, self.gradient = np.empty((2, 2, *objective.start.shape))
+        self.coef[:], self.gradient[:] = objective.start, objective.null_gradient
+        if len(free) > design.intercept:
+            self._run(free, np.zeros(1), np.array([_NULL_TOLERANCE]), check=False)
+            likelihood.value_at(self.coef[1].take(free, axis=1), free)
             self.coef[0], self.losses[0] = self.coef[1], self.losses[1]
             self.gradient[:] = correlate(design, likelihood.slopes)
-
-        # Each column's pull times `reach` is the lambda at which it would enter, as for glmnet
-        # with an l1_ratio of at least 0.001.
-        l1_ratio, (l1, l2) = objective.penalty.l1_ratio, objective.table[:, :2].T
-        if l1_ratio < 1e-3:
-            l1 = l2 * 1e-3 / (1 - l1_ratio)
-            l1[design.intercept :] /= objective.scale
-        screened = objective.usable & objective.penalised
-        self.reach = np.divide(1, l1, out=np.zeros(len(l1)), where=screened)
-        self.lam_max = float((objective.pull(self.gradient[1]) * self.reach).max())
-        self.lams[:] = self.lam_max
-        self.is_dense = l1_ratio < 1e-3
+        self.lam_max = self.screen.top(self.gradient[1])
+        self.lams = [self.lam_max] * 2
 
     def follow(self, lams: Floats, tolerance: float) -> Iterator[Stretch]:
-        """Solve falling lambdas, none above the last one solved unless all are zero there."""
-        at_top = 0 if self.is_dense else int(np.count_nonzero(lams >= self.lam_max * (1 - 1e-12)))
-        if at_top and self.lams[1] == self.lam_max:
-            coef = np.repeat(self.coef[1:, :, self.free], at_top, axis=0)
-            yield Stretch(self.free, coef, np.full(at_top, self.losses[1]), np.zeros(at_top))
-            lams = lams[at_top:]
-        lams, wanted = self._with_waypoints(lams)
-        tolerances = np.where(wanted, tolerance, _ROUGH)
-        violators = self.free
+        """Solve falling lambdas, starting from the last one solved."""
+        free, top = self.objective.free, self.lam_max * (1 - 1e-12)
+        if lams[0] >= top and self.lams[1] == self.lam_max and not self.screen.is_dense:
+            count = int(np.count_nonzero(lams >= top))
+            coef = self.coef[1:].take(free, axis=2).repeat(count, axis=0)
+            yield Stretch(free, coef, np.array(self.losses[1:] * count), np.zeros(count))
+            lams = lams[count:]
+        lams, tolerances = self._with_waypoints(lams, tolerance)
+        violators = free
         while len(lams):
-            columns, count = self._plan(lams, wanted, violators)
+            columns, count = self._plan(lams, tolerances, violators)
             stretch, violators = self._solve(columns, lams[:count], tolerances[:count])
             count = len(stretch.loss)
-            if wanted[:count].all():
-                yield stretch
-            else:
-                yield Stretch(columns, *(part[wanted[:count]] for part in stretch[1:]))
-            lams, wanted, tolerances = lams[count:], wanted[count:], tolerances[count:]
+            wanted = (tolerances[:count] < _ROUGH).nonzero()[0]
+            lams, tolerances = lams[count:], tolerances[count:]
+            if len(wanted) < count:
+                stretch = Stretch(columns, *(part.take(wanted, axis=0) for part in stretch[1:]))
+            yield stretch
 
-    def _with_waypoints(self, lams: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-        starts = np.concatenate([self.lams[1:], lams[:-1]])
-        if self.is_dense or (lams >= _LONGEST_STEP * starts).all():
-            return lams, np.ones(len(lams), np.bool_)
-        route, wanted = [], []
-        for start, lam in zip(starts.tolist(), lams.tolist(), strict=True):
+    def _with_waypoints(self, lams: Floats, tolerance: float) -> tuple[Floats, Floats]:
+        """Return the lambdas to solve, and the tolerance of each."""
+        is_close = len(lams) > 1 and (lams[1:] >= _LONGEST_STEP * lams[:-1]).all()
+        if self.screen.is_dense or (is_close and lams[0] >= _LONGEST_STEP * self.lams[1]):
+            return lams, np.full(len(lams), tolerance)
+        route, tolerances, start = [], [], self.lams[1]
+        for lam in lams.tolist():
             fall = max(lam / start, 1e-6) if start else 1
             steps = math.ceil(math.log(min(fall, 1)) / math.log(_LONGEST_STEP))
             route += [start * fall ** (step / steps) for step in range(1, steps)] + [lam]
-            wanted += [False] * (steps - 1) + [True]
-        return np.array(route), np.array(wanted)
+            tolerances += [_ROUGH] * (steps - 1) + [tolerance]
+            start = lam
+        return np.array(route), np.array(tolerances)
 
-    def _plan(
-        self, lams: Floats, wanted: NDArray[np.bool_], violators: Indices
-    ) -> tuple[Indices, int]:
+    def _plan(self, lams: Floats, tolerances: Floats, violators: Indices) -> tuple[Indices, int]:
         """Choose the next batch's length, and the columns that may be needed during it."""
-        objective, design = self.objective, self.objective.design
-        n_rows, n_columns = design.n_rows, design.n_columns
-        longest = max(_MAX_SLOTS // self.coef[0].size, _BATCH)
-        everything = self.usable, min(len(lams), longest)
-        if self.is_dense or n_columns <= _FEW_COLUMNS or n_rows * n_columns <= _FEW_VALUES:
+        objective, design, screen = self.objective, self.objective.design, self.screen
+        n_rows, n_columns, n_slots = design.n_rows, design.n_columns, objective.start.size
+        batch = min(max(_MAX_GRADIENTS // max(n_slots, 1), 3), _BATCH)
+        everything = objective.kept, min(len(lams), max(_MAX_SLOTS // max(n_slots, 1), batch))
+        if screen.is_dense or n_columns <= _FEW_COLUMNS or n_rows * n_columns <= _FEW_VALUES:
             return everything
-        entry = objective.pull(self.gradient[1]) * self.reach
+        wanted = (tolerances < _ROUGH).nonzero()[0]
         # One Gram matrix serves a tall Gaussian path whole, if most columns will be needed anyway.
         if (
             objective.loss.quadratic
             and not design.n_sparse
-            and n_columns < min(n_rows, 4000 if wanted.sum() > 1 else 1000)
-            and 2 * np.count_nonzero(entry > lams[-1]) > n_columns
+            and n_columns < min(n_rows, 4000 if len(wanted) > 1 else 1000)
+            and 2 * np.count_nonzero(screen.entries(self.gradient[1]) > lams[-1]) > n_columns
         ):
             return everything
 
-        count = int(np.flatnonzero(wanted)[:_BATCH][-1]) + 1
-        while count > 1 and lams[count - 1] < 0.4 * lams[0] and wanted[: count - 1].any():
-            count = int(np.flatnonzero(wanted[: count - 1])[-1]) + 1
-        (earlier, now), end = self.lams, max(lams[count - 1], 1e-9 * self.lam_max)
+        ends = wanted[:batch].tolist()
+        while len(ends) > 1 and lams[ends[-1]] < 0.4 * lams[0]:
+            ends.pop()
+        (earlier, now), end = self.lams, max(float(lams[ends[-1]]), 1e-9 * self.lam_max, 1e-300)
         # Pulls shrink with lambda or hold steady; the last two solutions say which.
-        ahead = min((now - end) / (earlier - now), 12) if earlier > now else 0
-        forecast = self.gradient[1] + ahead * (self.gradient[1] - self.gradient[0])
-        closeness = np.maximum(objective.pull(forecast) * self.reach / end, entry / max(now, end))
+        ahead = min(max((now - end) / (earlier - now), -1), 12) if earlier > now else 0
+        closeness = screen.closeness(self.coef, self.gradient, now, end, ahead)
         chosen = closeness > 0.95 - 0.25 * (1 - end / max(now, end))
-        active = (self.coef != 0).any(axis=(0, 1))
-        room = 4 * np.count_nonzero(active) + max(200, n_columns // 50)
+        room = 5 * np.count_nonzero(closeness == np.inf) + max(200, n_columns // 50)
         if np.count_nonzero(chosen) > room:
             chosen[np.argpartition(closeness, -room)[:-room]] = False
-        chosen |= active
-        chosen[violators] = chosen[self.free] = chosen[self.descent.members()] = True
-        if np.count_nonzero(chosen) > 0.5 * n_columns and not design.n_sparse:
+        chosen[violators] = chosen[objective.free] = chosen[self.descent.members()] = True
+        columns = chosen.nonzero()[0]
+        if len(columns) > 0.5 * n_columns and not design.n_sparse:
             return everything
-        return np.flatnonzero(chosen), count
+        return columns, ends[-1] + 1
 
     def _solve(self, columns: Indices, lams: Floats, tolerances: Floats) -> tuple[Stretch, Indices]:
         """Return the solutions that hold for all columns, and the columns that spoil the rest."""
         objective = self.objective
-        check = len(columns) < len(self.usable)
+        if len(columns) == len(objective.kept):
+            return self._run(columns, lams, tolerances, check=False)[0], objective.free
         before = self.coef[1].copy(), self.gradient[1].copy(), self.lams[1]
-        stretch, gradient, residuals = self._run(columns, lams, tolerances, check)
-        if not check:
-            return stretch, self.free
-        checked = np.flatnonzero(tolerances < _ROUGH)
+        stretch, gradient, residuals = self._run(columns, lams, tolerances, check=True)
+        checked = (tolerances < _ROUGH).nonzero()[0]
         residuals = residuals[checked] if len(checked) < len(lams) else residuals
         whole = correlate(objective.design, residuals.reshape(-1, residuals.shape[-1]))
         whole = whole.reshape(len(checked), *self.coef.shape[1:])
-        whole[:, :, columns] = gradient[checked]
-        entry = objective.pull(whole)
-        entry *= self.reach
-        entry[:, columns] = 0
-        spoilt = entry.max(axis=1) > lams[checked]
-        last = int(spoilt.argmax()) if spoilt.any() else len(checked) - 1
+        n_sound = self.screen.count_sound(whole, lams[checked], columns)
         # The path resumes from the first spoilt solution, which is still a good start.
+        last = min(n_sound, len(checked) - 1)
         self.coef[0], self.gradient[0], self.lams[0] = before
         for slot, row in enumerate((last - 1, last)):
             if row >= 0:
-                self.coef[slot][:, columns] = stretch.coef[checked[row]]
+                at = checked[row]
                 self.gradient[slot] = whole[row]
-                self.lams[slot], self.losses[slot] = lams[checked[row]], stretch.loss[checked[row]]
-        if not spoilt.any():
-            return stretch, self.free
-        closeness = (entry / np.maximum(lams[checked], 1e-9 * self.lam_max)[:, None]).max(axis=0)
-        violators = np.flatnonzero((closeness > 0.97) | (entry[last] > lams[checked[last]]))
-        if len(violators) > len(columns):
-            strongest = np.argpartition(entry[last, violators], -len(columns))[-len(columns) :]
-            violators = violators[strongest]
-        solved = slice(checked[last])
-        return Stretch(columns, *(part[solved] for part in stretch[1:])), violators
+                self.coef[slot][:, columns] = stretch.coef[at]
+                self.gradient[slot][:, columns] = gradient[at]
+                self.lams[slot], self.losses[slot] = float(lams[at]), float(stretch.loss[at])
+        if n_sound == len(checked):
+            return stretch, objective.free
+        solved = Stretch(columns, *(part[: checked[last]] for part in stretch[1:]))
+        return solved, self._violators(whole[last:], lams[checked[last:]], columns)
+
+    def _violators(self, gradients: Floats, lams: Floats, columns: Indices) -> Indices:
+        """The other columns that enter, or nearly do; of a crowd, those that pull hardest first."""
+        first = self.screen.entries(gradients[0])
+        is_near = first > 0.97 * lams[0]
+        for gradient, lam in zip(gradients[1:], lams[1:], strict=True):
+            is_near |= self.screen.entries(gradient) > 0.97 * lam
+        is_near[columns] = False
+        near, room = is_near.nonzero()[0], max(len(columns), 1)
+        return near if len(near) <= room else near[np.argpartition(first[near], -room)[-room:]]
 
     def _run(
         self, columns: Indices, lams: Floats, tolerances: Floats, check: bool
     ) -> tuple[Stretch, Floats, Floats]:
         loss = self.objective.loss
-        coef, gradient = np.empty((2, len(lams) + 2, loss.n_outputs, len(columns)))
+        shape = len(lams) + 2, loss.n_outputs, len(columns)
+        coef, gradient, table = np.empty(shape), np.empty(shape), np.empty((len(lams) + 2, 4))
         coef[:2], gradient[:2] = self.coef.take(columns, 2), self.gradient.take(columns, 2)
-        table = np.empty((len(lams) + 2, 4))
         all_lams, asked, losses, excess = table.T
         all_lams[:2], all_lams[2:], asked[2:], losses[:2] = self.lams, lams, tolerances, self.losses
         residuals = np.empty((len(lams) * check, loss.n_outputs, loss.n_rows))
         # With many rows, each addition to the Gram matrix costs a pass: make them all at once.
-        n_slots = coef[0].size
+        n_slots = loss.n_outputs * len(columns)
         is_tall = loss.n_rows > n_slots * (1 if loss.quadratic and not check else 20)
         eager = n_slots <= _FEW_COLUMNS or (is_tall and not self.objective.design.n_sparse)
         solved = self.descent.run(
@@ -196,5 +188,5 @@ class Solver:
                 "some columns, the data may be separated"
             )
         self.coef[:, :, columns], self.gradient[:, :, columns] = coef[-2:], gradient[-2:]
-        self.lams, self.losses = all_lams[-2:].copy(), losses[-2:].copy()
+        self.lams, self.losses = all_lams[-2:].tolist(), losses[-2:].tolist()
         return Stretch(columns, coef[2:], losses[2:], excess[2:]), gradient[2:], residuals

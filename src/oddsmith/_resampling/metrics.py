@@ -14,6 +14,7 @@ import numpy as np
 from oddsmith._evaluate.area import column_aucs, moderated
 from oddsmith._families import Family
 from oddsmith._kernels import loss as losses
+from oddsmith._kernels.path_losses import losses_at
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice
 
@@ -59,7 +60,7 @@ def mean_deviance(family: Family, y: Floats, weights: Floats | None, eta: Floats
         loss = losses.Multinomial(y, weights, None, eta.shape[1], False)
     else:
         loss = _LOSSES[family.link](y, weights)
-    return np.array([2 * loss.derivatives(fit)[0] / loss.total_weight for fit in eta])
+    return losses_at(loss, np.ascontiguousarray(eta)) * (2 / loss.total_weight)
 
 
 def _average(values: Floats, weights: Floats | None) -> Floats:

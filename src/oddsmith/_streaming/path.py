@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith._families import Family, find_family, total_weights
+from oddsmith._kernels.screening import Screen
 from oddsmith._matrix import Floats
 from oddsmith._penalised.compress import Moments, compress, is_sound, moments_of, restore
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
@@ -115,7 +116,7 @@ class _Solver:
         null: Floats,
     ) -> None:
         self.stream, self.coordinates, self.rough, self.top = stream, coordinates, rough, null
-        self.scales, self.reach = fitter.objective, fitter.solver.reach
+        self.scales = fitter.objective
         self.table = np.tile(self.scales.table, (len(null), 1))
         self.movable = np.tile(self.scales.usable, len(null))
         if rough.loss.coupled and rough.design.intercept:
@@ -127,9 +128,12 @@ class _Solver:
         free = self.movable & ~np.tile(self.scales.penalised, len(self.top))
         found = self._refine(self.top.reshape(1, -1).copy(), np.zeros(1), free, 1e-20)
         self.top, self.top_loss = found.safe.reshape(self.top.shape), found.objective[0]
-        pull = self.scales.pull(found.gradient.reshape(self.top.shape))
-        lam_max = float((pull * self.reach).max())
-        self.lam_max = lam_max if self.scales.penalty.l1_ratio >= 1e-3 else np.inf
+        scales = self.scales
+        screen = Screen(
+            scales.table, scales.shrunk, scales.scale, scales.penalty.l1_ratio, len(self.top)
+        )
+        lam_max = screen.top(found.gradient)
+        self.lam_max = np.inf if screen.is_dense else lam_max
         return lam_max
 
     def solve(self, lams: Floats) -> Solutions:

@@ -1,0 +1,94 @@
+"""Standardising, as a rescaling of each column's penalty."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, sqrt
+
+from oddsmith._kernels.arrays cimport doubles, indices
+from oddsmith._kernels.design cimport Design
+from oddsmith._kernels.penalty cimport Penalty
+
+cnp.import_array()
+
+# One number for all columns, or one for each.
+cdef struct Setting:
+    const double* values
+    double value
+
+
+cdef Setting setting_of(given, Py_ssize_t count) except *:
+    return Setting(NULL, given) if isinstance(given, float) else Setting(doubles(given, count), 0)
+
+
+cdef inline double setting_at(Setting setting, Py_ssize_t j) noexcept nogil:
+    return setting.values[j] if setting.values else setting.value
+
+
+def spreads(Design design not None, cnp.ndarray sums not None, double weight, bint unshift):
+    """Return each predictor's mean and standard deviation, and whether all are of ordinary size.
+
+    `sums` are the `moments` of a design with an intercept. The means are of the shifted columns,
+    unless `unshift`.
+    """
+    cdef Py_ssize_t j, width = design.n_columns
+    means, deviations = np.empty(width - 1), np.empty(width - 1)
+    cdef const double* totals = doubles(sums, len(sums) * width) + 1
+    cdef const double* squares = totals + (len(sums) - 1) * width
+    cdef double* mean = doubles(means, width - 1)
+    cdef double* deviation = doubles(deviations, width - 1)
+    cdef double square, variance, shift
+    cdef bint is_ordinary = True
+    for j in range(width - 1):
+        mean[j], square = totals[j] / weight, squares[j] / weight
+        shift = design.columns[j + 1].shift
+        is_ordinary &= 1e-200 < square < 1e200 or square == mean[j] == 0
+        variance = square - mean[j] * mean[j]
+        # What varies by no more than rounding is constant.
+        deviation[j] = sqrt(variance) if variance > 1e-12 * square + (2e-15 * shift) ** 2 else 0
+        mean[j] += shift * unshift
+    return means, deviations, is_ordinary
+
+
+def tabulate(
+    cnp.ndarray means not None, cnp.ndarray deviations not None, bint intercept, double weight,
+    double l1_ratio, factor, lower, upper, bint standardize,
+):
+    """Return each column's penalty on a loss of this total weight, and each predictor's scale.
+
+    Three lists of columns follow: all that can have a coefficient, and of those the unpenalised
+    and the penalised.
+    """
+    cdef Py_ssize_t j, count = len(means), width = count + intercept
+    table, scales, lists = np.empty((width, 4)), np.empty(count), np.empty((3, width), np.intp)
+    cdef const double* mean = doubles(means, count)
+    cdef const double* deviation = doubles(deviations, count)
+    cdef Penalty* penalty = <Penalty*>doubles(table, 4 * width)
+    cdef double* scale = doubles(scales, count)
+    cdef Py_ssize_t* kept = indices(lists, 3 * width)
+    cdef Py_ssize_t n_kept = intercept, n_free = intercept, n_penalised = 0
+    cdef Setting factors = setting_of(factor, count)
+    cdef Setting lowers = setting_of(lower, count), uppers = setting_of(upper, count)
+    cdef double strength
+    cdef bint is_excluded
+    if intercept:
+        penalty[0], kept[0], kept[width] = Penalty(0, 0, -INFINITY, INFINITY), 0, 0
+    for j in range(count):
+        is_excluded = setting_at(factors, j) == INFINITY
+        strength = weight * (1 if is_excluded else setting_at(factors, j))
+        scale[j] = deviation[j] if standardize and deviation[j] > 0 else 1
+        penalty[j + intercept] = Penalty(
+            strength * l1_ratio * scale[j], strength * (1 - l1_ratio) * (scale[j] * scale[j]),
+            setting_at(lowers, j), setting_at(uppers, j),
+        )
+        if is_excluded or deviation[j] == 0 and (intercept or mean[j] == 0):
+            continue
+        kept[n_kept] = j + intercept
+        n_kept += 1
+        if penalty[j + intercept].l1 + penalty[j + intercept].l2 > 0:
+            kept[2 * width + n_penalised] = j + intercept
+            n_penalised += 1
+        else:
+            kept[width + n_free] = j + intercept
+            n_free += 1
+    return table, scales, lists[0, :n_kept], lists[1, :n_free], lists[2, :n_penalised]

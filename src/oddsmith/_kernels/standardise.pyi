@@ -1,0 +1,17 @@
+from oddsmith._kernels.design import Design
+from oddsmith._matrix import Floats, Indices
+
+def spreads(
+    design: Design, sums: Floats, weight: float, unshift: bool
+) -> tuple[Floats, Floats, bool]: ...
+def tabulate(
+    means: Floats,
+    deviations: Floats,
+    intercept: bool,
+    weight: float,
+    l1_ratio: float,
+    factor: Floats | float,
+    lower: Floats | float,
+    upper: Floats | float,
+    standardize: bool,
+) -> tuple[Floats, Floats, Indices, Indices, Indices]: ...
