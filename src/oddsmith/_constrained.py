@@ -68,7 +68,7 @@ class _Route:
         family: str,
         link: str | None,
         n_threads: int | None,
-        data: dict[str, Any],
+        **data: Any,
     ) -> None:
         self.power, distribution = read_count(norm, "norm", 1, 2), find_family(family, link)
         penalty = Penalty(2.0 - self.power, standardize=read_flag(standardize, "standardize"))
@@ -153,8 +153,12 @@ def ivanov(
     standardize: bool = True,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> ConstrainedModel:
     """Minimise the deviance, subject to a budget on the norm of the coefficients.
 
@@ -167,11 +171,18 @@ def ivanov(
         1 is the lasso and 2 is ridge.
     standardize : bool
         Take the norm of the coefficients of columns scaled to variance 1.
-    family, link, n_threads, **data
-        As for `glm`, with `weights`, `offset`, `intercept`, `positive` and `missing` in `data`.
+    family, link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    ConstrainedModel
     """
     budget = read_number(budget, "budget", 0, math.inf)
-    route = _Route(X, y, norm, standardize, family, link, n_threads, data)
+    route = _Route(
+        X, y, norm, standardize, family, link, n_threads, weights=weights, offset=offset,
+        intercept=intercept, positive=positive, missing=missing,
+    )  # fmt: skip
     if budget == 0:
         return route.model(route.null)
     return route.model(route.crossing(lambda point: point.norm - budget) or route.end())
@@ -186,21 +197,29 @@ def morozov(
     standardize: bool = True,
     family: str = "binomial",
     link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    positive: Any = None,
+    missing: str = "raise",
     n_threads: int | None = None,
-    **data: Any,
 ) -> ConstrainedModel:
     """Minimise the norm of the coefficients, subject to a limit on the deviance.
-
-    For the Gaussian family the deviance is the residual sum of squares, and ``n * sigma**2`` is
-    the usual limit for noise of known size.
 
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
     deviance : float
-        The most that the fit's deviance may be.
-    norm, standardize, family, link, n_threads, **data
+        The largest deviance allowed. For the Gaussian family it is the residual sum of squares,
+        and ``n * sigma**2`` is the usual limit for noise of known size.
+    norm, standardize
         As for `ivanov`.
+    family, link, weights, offset, intercept, positive, missing, n_threads
+        As for `glm`.
+
+    Returns
+    -------
+    ConstrainedModel
 
     Raises
     ------
@@ -208,7 +227,10 @@ def morozov(
         If no fit has so small a deviance.
     """
     target = read_number(deviance, "deviance", 0, math.inf)
-    route = _Route(X, y, norm, standardize, family, link, n_threads, data)
+    route = _Route(
+        X, y, norm, standardize, family, link, n_threads, weights=weights, offset=offset,
+        intercept=intercept, positive=positive, missing=missing,
+    )  # fmt: skip
     if route.null.deviance <= target:
         return route.model(route.null)
     model = route.model(route.crossing(lambda point: target - point.deviance) or route.end())

@@ -15,7 +15,8 @@ from oddsmith._families import Family
 from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem, Recipe, refuse_non_finite
 from oddsmith._kernels.design import Design
-from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model, check_prediction_type, label_array
 from oddsmith._options import read_number
@@ -25,6 +26,8 @@ from oddsmith._results import Frozen, read_only
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from scipy.sparse import csr_array
+
+_CACHED_VALUES = 1 << 15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,16 +184,17 @@ class Path(Frozen, Reported):
         """
         check_prediction_type(type, self.recipe)
         matrix, offsets = self.recipe.matrix(data, offset)
-        refuse_non_finite(matrix, self.recipe)
         design = Design(matrix, self.recipe.intercept, thread_count(n_threads))
         eta = self._solutions.link(design, offsets)
-        if not np.isfinite(eta).all():
-            row = np.isfinite(eta).all(axis=(0, 1)).argmin()
-            raise ValueError(f"the linear predictor overflows in row {row}")
+        # One exaggerated fit, which uses every column, is finite only if all the real ones are.
+        if not np.isfinite(multiply(design, np.full((1, design.n_columns), self._margin))).all():
+            refuse_non_finite(matrix, self.recipe)
+            if not (is_finite := np.isfinite(eta).all(axis=(0, 1))).all():
+                raise ValueError(f"the linear predictor overflows in row {is_finite.argmin()}")
         if type == "class":
             chosen = eta.argmax(axis=1) if eta.shape[1] > 1 else (eta[:, 0] >= 0).astype(np.intp)
             return np.asarray(label_array(self.recipe.outcome.classes or ())[chosen.T])
-        return by_row(eta, self._family if type == "response" else None)
+        return by_row(eta, self._family if type == "response" else None, design.n_threads)
 
     def plot(self, ax: Axes | None = None, *, n_labels: int = 10, label: Any = None) -> Axes:
         """Draw each coefficient against lambda, and return the Axes.
@@ -216,6 +220,10 @@ class Path(Frozen, Reported):
     def _solutions(self) -> Solutions:
         return Solutions(self._columns, self._coef, self.deviance, self.optimality)
 
+    @cached_property
+    def _margin(self) -> float:
+        return 1e20 * float(np.abs(self._coef).max(initial=1))
+
     @property
     def _n_parameters(self) -> Floats:
         return self.df + (self._family.name == "gaussian")
@@ -230,11 +238,20 @@ def model_of(columns: Indices, values: Floats, recipe: Recipe, family: Family) -
     return Model(read_only(coef if family.name == "multinomial" else coef[:, 0]), recipe, family)
 
 
-def by_row(eta: Floats, family: Family | None) -> Floats:
-    """Put the rows first in linear predictors by lambda and output; with a family, as means."""
+def by_row(eta: Floats, family: Family | None, n_threads: int = 1) -> Floats:
+    """Put the rows first in linear predictors by lambda and output; with a family, as means.
+
+    `eta` may be overwritten.
+    """
     values = eta.swapaxes(0, 1)
-    if family is not None:
-        values = family.mean(np.ascontiguousarray(values))
+    if family is not None and family.name != "gaussian":
+        step = max(_CACHED_VALUES // max(eta[0].size, 1), 1)
+
+        def convert(first: int) -> None:
+            part = values[:, first : first + step]
+            part[:] = family.mean(np.ascontiguousarray(part))
+
+        parallel_map(convert, range(0, len(eta), step), n_threads)
     return values.T if len(values) > 1 else values[0].T
 
 

@@ -62,7 +62,5 @@ class Rotated(Scaled):
             combination[k - 1] -= self.multipliers[k] * combination[k]
         coef = self.to_design(np.ascontiguousarray(combination.T)).reshape(*values.shape[1:], -1)
         places = objective.kept.searchsorted(objective.free)
-        coef[:, :, places] += values[:n_free].transpose(
-            1, 2, 0
-        )
+        coef[:, :, places] += values[:n_free].transpose(1, 2, 0)
         return Solutions(objective.kept, objective.to_user(objective.kept, coef), *found[2:])
