@@ -1,5 +1,7 @@
 # Products with a sparse block that is stored by rows, which is only ever read whole. What a row
 # scatters into is as long as the block is wide, so it stays in the first-level cache.
+from libc.stdint cimport int32_t
+
 from oddsmith._kernels.design cimport SparseRows
 from oddsmith._kernels.simd cimport LANES, choose, less, load, prefetch, splat, total, vec
 
@@ -52,3 +54,16 @@ cdef inline void correlate_compressed(
             sums[block.columns[k]] += term
             if squares:
                 squares[block.columns[k]] += term * block.values[k]
+
+
+cdef inline Py_ssize_t first_at_least(
+    const int32_t* rising, Py_ssize_t low, Py_ssize_t high, Py_ssize_t value
+) noexcept nogil:
+    cdef Py_ssize_t middle
+    while low < high:
+        middle = (low + high) >> 1
+        if rising[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low

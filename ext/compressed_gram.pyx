@@ -1,21 +1,22 @@
 """The lower triangle of X' diag(w) X, for a sparse block that is stored by rows.
 
-Adding each data row's outer product would miss the cache at every entry of a large result. So the
+A result that fits in cache is the sum of the data rows' outer products. For a larger one, the
 entries of a stretch of rows are first listed by column, and the result is summed a row at a time.
 """
 
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport resized
 from oddsmith._kernels.pages cimport in_huge_pages
+from oddsmith._kernels.products cimport add_multiple
 from oddsmith._kernels.simd cimport prefetch, prefetch_near
 
 cdef enum:
-    BANDS = 4  # In a stretch. They are listed in parallel.
-    ENTRIES_PER_COLUMN = 80  # In a band: enough to pay for fetching a row of the result.
+    BANDS = 8  # In a stretch. They are worked on in parallel.
+    ENTRIES_PER_COLUMN = 40  # In a band. Together, enough to pay for fetching a row of the result.
     LEAST_ENTRIES = 8000
     ROWS_PER_TASK = 16
     AHEAD = 10  # Entries between fetching a data row and using it.
@@ -31,8 +32,56 @@ cdef struct Job:
     Grid out
     Py_ssize_t width, row_length
     Py_ssize_t bounds[BANDS + 1]  # The stretch's bands of rows.
+    double* triangles  # A result for each band, with its rows end to end.
     Prefix* prefixes
     Py_ssize_t* ends  # For each band: where its prefixes start, then where each column's end.
+
+
+cdef inline Py_ssize_t triangular(Py_ssize_t count) noexcept nogil:
+    return count * (count + 1) >> 1
+
+
+cdef int add_outer_products(void* context, Py_ssize_t band, int slot) except -1 nogil:
+    cdef Job* job = <Job*>context
+    cdef const int32_t* columns = job.block.columns
+    cdef const double* values = job.block.values
+    cdef double* triangle = job.triangles + band * triangular(job.width)
+    cdef double* upper
+    cdef double* lower
+    cdef Py_ssize_t i, j, k, start, stop
+    cdef double weight, first, second
+    memset(triangle, 0, triangular(job.width) * sizeof(double))
+    for i in range(job.bounds[band], job.bounds[band + 1]):
+        start, stop = job.block.starts[i], job.block.starts[i + 1]
+        weight = job.weights[i] if job.weights else 1
+        # Two entries at a time share the reading of those before them.
+        for j from start + (stop - start) % 2 <= j < stop by 2:
+            upper, lower = triangle + triangular(columns[j]), triangle + triangular(columns[j + 1])
+            first, second = weight * values[j], weight * values[j + 1]
+            for k in range(start, j + 1):
+                upper[columns[k]] += first * values[k]
+                lower[columns[k]] += second * values[k]
+            lower[columns[j + 1]] += second * values[j + 1]
+        if (stop - start) % 2:
+            triangle[triangular(columns[start] + 1) - 1] += weight * values[start] * values[start]
+    return 0
+
+
+cdef int sum_outer_products(Job* job, Py_ssize_t n_rows, int n_threads) except -1 nogil:
+    cdef Py_ssize_t band, j, size = triangular(job.width)
+    cdef Py_ssize_t n_bands = min(job.block.starts[n_rows] // (LEAST_ENTRIES + size) + 1, BANDS)
+    job.triangles = <double*>resized(NULL, n_bands * size * sizeof(double))
+    for band in range(n_bands + 1):
+        job.bounds[band] = band * n_rows // n_bands
+    try:
+        pool.run(add_outer_products, job, n_bands, n_threads)
+        for band in range(1, n_bands):
+            add_multiple(job.triangles, 1, job.triangles + band * size, size)
+        for j in range(job.width):
+            memcpy(job.out.values + j * job.out.row_step, job.triangles + triangular(j), 8 * j + 8)
+    finally:
+        free(job.triangles)
+    return 0
 
 
 cdef int list_band(void* context, Py_ssize_t band, int slot) except -1 nogil:
@@ -107,6 +156,8 @@ cdef int compressed_gram(
         max(ENTRIES_PER_COLUMN * width, <Py_ssize_t>LEAST_ENTRIES), entries // BANDS + 1
     )
     job.block, job.weights, job.out, job.width = block, weights, out, width
+    if width <= CACHED_WIDTH:
+        return sum_outer_products(&job, n_rows, n_threads)
     job.row_length = entries // n_rows
     room = BANDS * (per_band + width) + AHEAD
     job.prefixes = <Prefix*>resized(NULL, room * sizeof(Prefix) + BANDS * (width + 1) * 8)

@@ -11,6 +11,7 @@ from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, data_of, doubles, indices, resized
+from oddsmith._kernels.compressed cimport first_at_least
 from oddsmith._kernels.storage cimport (
     MAX_TILE,
     entry,
@@ -23,6 +24,8 @@ from oddsmith._kernels.storage cimport (
 )
 from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple
 from oddsmith._kernels.products cimport dot as plain_dot
+
+from oddsmith._kernels.transpose import by_rows
 
 cnp.import_array()
 
@@ -47,11 +50,13 @@ cdef class Design:
     With `centre`, a dense column far from zero is read less its `shift`, which the intercept
     absorbs. Sparse columns need none: those that are mostly filled are made dense.
 
-    A CSR block must be the only one. It serves passes and Gram matrices over all of its columns.
+    `whole` promises that passes and Gram matrices will take all the columns or only dense ones.
+    A sparse array is then read by rows, which is faster.
     """
 
     def __init__(
-        self, matrix, bint intercept, int n_threads, bint centre=False, cnp.ndarray weights=None
+        self, matrix, bint intercept, int n_threads, bint centre=False, cnp.ndarray weights=None,
+        bint whole=False,
     ):
         cdef Py_ssize_t j = intercept
         blocks, self.n_rows, n_columns = matrix
@@ -66,7 +71,7 @@ cdef class Design:
                 j += add_dense(self, block, j)
             elif isinstance(block, tuple):
                 j += add_codes(self, block, j)
-            elif block.format == "csr" and len(blocks) == 1:
+            elif whole and len(blocks) == 1 and 0 < 8 * block.nnz < self.n_rows * n_columns:
                 j += add_sparse_rows(self, block, j)
             else:
                 j += add_compressed(self, block.tocsc(), j)
@@ -124,6 +129,10 @@ cdef class Design:
         finally:
             free(job.plan.columns)
         return 0
+
+    @property
+    def by_rows(self):
+        return self.compressed.starts != NULL
 
     @property
     def shift(self):
@@ -185,7 +194,7 @@ cdef class Design:
                 free(plan.columns)
                 plan.columns = NULL
                 with gil:
-                    raise ValueError("a CSR block can only be read whole")
+                    raise ValueError("this design was to be read whole")
         plan.entries = (plan.entries + <double>dense * self.n_rows) / every
         # Long runs down a column suit the prefetcher; short tiles keep unpacked values in cache.
         plan.tile_rows = PANEL_ROWS
@@ -285,6 +294,7 @@ cdef void unpack_columns(
             if not columns[j].ready:
                 if columns[j].stride != 1:
                     fetch(columns[j], start + i + 2 * SLAB + j % SLAB)
+                    fetch(columns[j], start + i + 2 * SLAB + (j + SLAB // 2) % SLAB)
                     unpack(columns[j], start + i, SLAB, target)
                 target += step
 
@@ -339,6 +349,12 @@ cdef int check_room(Design design, Py_ssize_t first, Py_ssize_t n_rows, Py_ssize
     return 0
 
 
+cdef int check_sparse_rows(Design design) except -1:
+    if design.n_rows >= 2**31:
+        raise ValueError("sparse and categorical columns are limited to 2,147,483,647 rows")
+    return 0
+
+
 cdef Py_ssize_t add_dense(Design design, cnp.ndarray block, Py_ssize_t first) except -1:
     cdef int dtype = cnp.PyArray_TYPE(block)
     if not (block.ndim == 2 and dtype in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64)
@@ -362,8 +378,7 @@ cdef Py_ssize_t add_sparse(
     cdef Py_ssize_t j, k, size
     cdef Column* column
     cdef double* dense
-    if design.n_rows >= 2**31:
-        raise ValueError("sparse and categorical columns are limited to 2,147,483,647 rows")
+    check_sparse_rows(design)
     for j in range(count):
         column, size = &design.columns[first + j], starts[j + 1] - starts[j]
         column.rows = rows + starts[j] if size else <const int32_t*>NO_ROWS
@@ -397,12 +412,16 @@ cdef Py_ssize_t add_compressed(Design design, block, Py_ssize_t first) except -1
 cdef Py_ssize_t add_sparse_rows(Design design, block, Py_ssize_t first) except -1:
     cdef Py_ssize_t j, count = block.shape[1], size = len(block.data)
     check_room(design, first, block.shape[0], count)
-    starts = block.indptr.astype(np.intp, copy=False)
-    columns = block.indices.astype(np.int32, copy=False)
-    design.owners += starts, columns, block.data
+    if block.format == "csc":
+        check_sparse_rows(design)
+        starts, columns, values = by_rows(block, design.n_threads)
+    else:
+        starts, values = block.indptr.astype(np.intp, copy=False), block.data
+        columns = block.indices.astype(np.int32, copy=False)
+    design.owners += starts, columns, values
     design.compressed = SparseRows(
         indices(starts, design.n_rows + 1), <int32_t*>data_of(columns, cnp.NPY_INT32, size),
-        doubles(block.data, size),
+        doubles(values, size),
     )
     design.n_sparse = count
     for j in range(first, first + count):
@@ -441,7 +460,7 @@ cdef Py_ssize_t add_codes(Design design, block, Py_ssize_t first) except -1:
 
 cdef int index_bands(Design design) except -1:
     """Cut the rows into bands: at best 96 entries of a typical column, but enough to share out."""
-    cdef Py_ssize_t j, band, low, high, middle, entries = 0
+    cdef Py_ssize_t j, band, low, high, entries = 0
     cdef Column* column
     for j in range(design.n_columns):
         entries += design.columns[j].stride if design.columns[j].rows else 0
@@ -460,13 +479,7 @@ cdef int index_bands(Design design) except -1:
             for band in range(1, n_bands):
                 low = bands[band - 1]
                 high = min(column.stride, low + design.band_rows)
-                while low < high:
-                    middle = (low + high) // 2
-                    if column.rows[middle] < band * design.band_rows:
-                        low = middle + 1
-                    else:
-                        high = middle
-                bands[band] = low
+                bands[band] = first_at_least(column.rows, low, high, band * design.band_rows)
             column.bands = bands
             bands += n_bands + 1
     return 0

@@ -1,7 +1,7 @@
 """The vector functions, applied to whole arrays."""
 
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libc.math cimport M_PI, lgamma, log, sqrt
 
 cimport oddsmith._kernels.vecmath as vecmath
 from oddsmith._kernels.arrays cimport doubles
@@ -39,6 +39,29 @@ def logistic(cnp.ndarray x not None):
 
 def normal_cdf(cnp.ndarray x not None):
     return apply(vecmath.normal_cdf, x)
+
+
+cdef double peak_of(double count) noexcept nogil:
+    if count >= 256:  # Stirling's series, since the plain formula cancels.
+        return -0.5 * log(2 * M_PI * count) - (1 - 1 / (30 * count * count)) / (12 * count)
+    return count * (log(count) - 1) - lgamma(count + 1) if count > 0 else 0
+
+
+cdef double[256] PEAKS
+for _ in range(256):
+    PEAKS[_] = peak_of(_)
+
+
+def poisson_peaks(cnp.ndarray counts not None):
+    """Return the log-probability of each count under the Poisson law that has it as its mean."""
+    cdef cnp.npy_intp i, size = len(counts)
+    cdef const double* y = doubles(counts, size)
+    cdef cnp.ndarray result = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_FLOAT64)
+    cdef double* out = doubles(result, size)
+    with nogil:
+        for i in range(size):
+            out[i] = PEAKS[<int>y[i]] if 0 <= y[i] < 256 and y[i] == <int>y[i] else peak_of(y[i])
+    return result
 
 
 def row_lengths(cnp.ndarray matrix not None):

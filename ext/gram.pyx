@@ -281,7 +281,7 @@ cdef int compressed_by_itself(Job* job, int n_threads) except -1 nogil:
     cdef Py_ssize_t first = plan.position[plan.n_dense]
     if not (job.request.lower and job.left.count == plan.count and first == plan.n_dense):
         with gil:
-            raise ValueError("a CSR block gives only the lower triangle of its whole Gram matrix")
+            raise ValueError("this design was to be read whole")
     return compressed_gram(
         plan.compressed, plan.n_rows, plan.count - first, job.request.weights,
         Grid(cell(job.request, first, first), job.request.out.row_step, 1), n_threads,

@@ -10,6 +10,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcmp
 
 from oddsmith._kernels.arrays cimport aligned, doubles, resized
+from oddsmith._kernels.compressed_gram cimport CACHED_WIDTH
 from oddsmith._kernels.design cimport Plan, selection_of
 from oddsmith._kernels.gram cimport Gram, gram
 from oddsmith._kernels.products cimport Grid
@@ -101,6 +102,8 @@ cdef class Likelihood:
             Selection(coordinates + first, count - first), Selection(coordinates, count), True,
             rows.curvature, self.every, Grid(out + first * step, step, 1), rough,
         )
+        if self.loss.quadratic and not self.loss.weights and rows.curvature == self.rows.curvature:
+            request.weights = NULL
         return gram(self.design, &request)
 
     cdef double passes_per_hessian(self, Selection columns, Py_ssize_t size) except -1 nogil:
@@ -112,7 +115,8 @@ cdef class Likelihood:
         cdef double n_outputs = self.loss.n_outputs, sparse = plan.entries / n_rows - dense
         # In cycles per row.
         cdef double one_pass = 0.7 * dense + n_outputs * (0.2 * dense + 4 * sparse + 14)
-        cdef double one_gram = dense * (dense / 13 + 1) + sparse * (30 + sparse + 2 * dense)
+        cdef double per_entry = 5 if plan.compressed.starts and plan.count <= CACHED_WIDTH else 30
+        cdef double one_gram = dense * (dense / 13 + 1) + sparse * (per_entry + sparse + 2 * dense)
         cdef double factoring = <double>size * size * size / 30 / n_rows
         return (one_gram * n_outputs * (n_outputs + 1) / 2 + factoring) / one_pass
 

@@ -51,6 +51,7 @@ kernels = [
   'support_fit',
   'swap_search',
   'sweep',
+  'transpose',
   'trend_barrier',
   'trend_smoother',
   'trend_spline',

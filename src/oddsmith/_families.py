@@ -127,11 +127,12 @@ class Binomial(Family):
     def log_likelihood(self, problem: Problem, loss: float) -> float:
         if problem.trials is None:
             return -loss
+        from scipy.special import gammaln
+
         trials, successes = problem.trials, np.rint(problem.y * problem.trials)
-        ways = _log_factorial(trials) - _log_factorial(successes)
-        return (
-            weighted_sum(ways - _log_factorial(np.rint(trials - successes)), problem.weights) - loss
-        )
+        failures = np.rint(trials - successes)
+        ways = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(failures + 1)
+        return weighted_sum(ways, problem.weights) - loss
 
 
 class Poisson(Family):
@@ -155,9 +156,7 @@ class Poisson(Family):
         return math.exp(eta) if eta <= 709 else math.inf
 
     def log_likelihood(self, problem: Problem, loss: float) -> float:
-        y = problem.y
-        saturated = y * (np.log(np.maximum(y, 1e-300)) - 1) - _log_factorial(y)
-        return weighted_sum(saturated, problem.weights) - loss
+        return weighted_sum(elementwise.poisson_peaks(problem.y), problem.weights) - loss
 
 
 class Multinomial(Family):
@@ -181,13 +180,6 @@ class Multinomial(Family):
 
     def mean_of_one(self, eta: Floats) -> Floats:
         return self.mean(eta)
-
-
-def _log_factorial(counts: Floats) -> Floats:
-    from scipy.special import gammaln
-
-    result: Floats = gammaln(counts + 1)
-    return result
 
 
 # The first link of each family is its default.

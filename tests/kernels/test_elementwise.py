@@ -1,6 +1,7 @@
 import mpmath
 import numpy as np
 import pytest
+from scipy import special
 
 from oddsmith._kernels import elementwise
 
@@ -51,3 +52,9 @@ def test_probabilities_at_infinity(function):
 def test_every_remainder_of_a_vector(count):
     x = np.arange(count, dtype=float)
     np.testing.assert_allclose(elementwise.exp(x), np.exp(x), rtol=1e-15)
+
+
+def test_poisson_peaks():
+    counts = np.array([0, 1, 7, 255, 256, 3000, 2.5])
+    expected = special.xlogy(counts, counts) - counts - special.gammaln(counts + 1)
+    np.testing.assert_allclose(elementwise.poisson_peaks(counts), expected, atol=1e-11)

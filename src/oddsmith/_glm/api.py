@@ -155,7 +155,9 @@ def fit_problem(
     `origin` holds the Fit's fields that say where the weights and clusters came from.
     """
     target = family.target(problem)
-    found = estimate(problem, target, firth=firth, want_root=want_cov, n_threads=n_threads)
+    found = estimate(
+        problem, target, firth=firth, want_root=want_cov, n_threads=n_threads, whole=not sandwich
+    )
     floor = family.floor(problem)
     coefficients = public_coefficients(found, problem, target.level)
     n_obs, value = count_observations(problem), max(found.value, floor)

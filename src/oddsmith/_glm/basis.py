@@ -45,10 +45,12 @@ class Basis(NamedTuple):
     def by_columns(self, weights: Floats | None) -> Basis:
         """Return the user's columns in a form that can be read one by one, which CSR is not."""
         block: Any = self.matrix.blocks[0] if self.matrix.blocks else None
-        if getattr(block, "format", None) != "csr":
+        if not hasattr(block, "tocsc"):
             return self
         matrix, design = self.matrix._replace(blocks=(block.tocsc(),)), self.design
-        return Basis(matrix, Design(matrix, design.intercept, design.n_threads, True, weights))
+        if design.by_rows:
+            design = Design(matrix, design.intercept, design.n_threads, True, weights)
+        return Basis(matrix, design)
 
     def to_user(self, coef: Floats) -> Floats:
         """Convert, and perhaps overwrite, coefficients that lie along the second last axis."""

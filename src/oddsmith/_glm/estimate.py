@@ -64,8 +64,15 @@ def null_intercepts(target: Target) -> Floats | float:
 
 
 def estimate(
-    problem: Problem, target: Target, *, firth: bool, want_root: bool, n_threads: int
+    problem: Problem,
+    target: Target,
+    *,
+    firth: bool,
+    want_root: bool,
+    n_threads: int,
+    whole: bool = False,
 ) -> Estimate:
+    """With `whole`, the result's design may be one that cannot read a choice of its columns."""
     matrix, loss, intercept = problem.matrix, target.loss, problem.recipe.intercept
     size = (matrix.n_columns + intercept) * loss.n_outputs
     if size > 1000:
@@ -74,7 +81,7 @@ def estimate(
             f"an unpenalised fit of {size:,} coefficients",
             "; om.path and om.elastic_net need no such matrix",
         )
-    design = Design(matrix, intercept, n_threads, True, loss.row_weights)
+    design = Design(matrix, intercept, n_threads, True, loss.row_weights, whole)
     basis, separation = Basis(matrix, design), None
     start = null_intercepts(target) if intercept else 0.0
     first = last = Attempt(design, loss, start, firth)

@@ -18,7 +18,7 @@ from oddsmith._input.vectors import as_float64
 def canonical_sparse(X: Any, name: str, keep_rows: bool = False) -> sparse.csc_array:
     """Return a new CSC array, which shares the caller's buffers where they are already right.
 
-    With `keep_rows`, a CSR array stays one, unless it is so full that dense columns are faster.
+    With `keep_rows`, a CSR array stays one.
     """
     if X.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but has shape {X.shape}")
@@ -34,7 +34,7 @@ def canonical_sparse(X: Any, name: str, keep_rows: bool = False) -> sparse.csc_a
         X = X.tocoo()
 
     result = _checked(X, name)
-    if not (keep_rows and X.format == "csr" and 0 < 8 * result.nnz < X.shape[0] * X.shape[1]):
+    if not (keep_rows and X.format == "csr"):
         result = result.tocsc()
     # The object is new, so this scans the indices and does not trust a cached flag.
     if not result.has_canonical_format:

@@ -6,6 +6,7 @@ class Design:
     n_sparse: int
     intercept: bool
     shifted: bool
+    by_rows: bool
     n_threads: int
     def __init__(
         self,
@@ -14,6 +15,7 @@ class Design:
         n_threads: int,
         centre: bool = False,
         weights: Floats | None = None,
+        whole: bool = False,
     ) -> None: ...
     @property
     def shift(self) -> Floats: ...
