@@ -16,10 +16,14 @@ from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 from oddsmith._kernels.penalty cimport is_smooth_at, penalty_slope
 from oddsmith._kernels.products cimport add_multiple
 from oddsmith._kernels.quadratic cimport FINISHED, SWEEP_KINKS, SWEEP_NONE
-from oddsmith._kernels.storage cimport Column, entry
+from oddsmith._kernels.storage cimport Column, entry, sparse_dot
+
+cdef extern from "always_inline.h":
+    pass
 
 cdef enum:
     SHORT = 24  # A sparse column with up to this many entries costs more to find than to read.
+    MAX_PACKED = 1 << 20  # Longer ones are packed too, up to about this many entries in all.
     PATIENCE = 200  # Steps after which what is `acceptable` will do.
 
 
@@ -60,12 +64,12 @@ cdef inline Py_ssize_t output_of(ConjugateModel self, Py_ssize_t i) noexcept nog
 
 
 cdef inline Py_ssize_t packed_length(ConjugateModel self, Py_ssize_t i) noexcept nogil:
-    """How many entries of a coordinate's column to pack: all of a short one, or none."""
+    """How many entries of a coordinate's column to pack: all or none."""
     cdef const Column* column = &self.likelihood.design.columns[self.columns[i]]
     if not column.rows or self.length > INT32_MAX:
         return 0
     cdef Py_ssize_t count = column.bands[self.likelihood.design.n_bands]
-    return count if count <= SHORT else 0
+    return count if count <= SHORT or count * self.size <= MAX_PACKED else 0
 
 
 cdef void* carve(char** memory, Py_ssize_t n_bytes) noexcept nogil:
@@ -96,15 +100,18 @@ cdef int enlist(ConjugateModel self) except -1 nogil:
     """Copy the coordinates into the order of the passes. Equal lengths make loops predictable."""
     cdef Py_ssize_t places[SHORT + 1]
     cdef Py_ssize_t entries[SHORT + 1]
-    cdef Py_ssize_t i, k, count, n_entries = 0
+    cdef Py_ssize_t i, k, count, kind, n_entries = 0
     memset(places, 0, sizeof(places))
+    memset(entries, 0, sizeof(entries))
     for i in range(self.size):
-        places[packed_length(self, i)] += self.diagonal[i] > 0
+        if self.diagonal[i] > 0:
+            count = packed_length(self, i)
+            places[min(count, <Py_ssize_t>SHORT)] += 1
+            entries[min(count, <Py_ssize_t>SHORT)] += count
     self.n_read, self.n_members = places[0], 0
-    for count in range(SHORT + 1):
-        k, places[count], entries[count] = places[count], self.n_members, n_entries
-        self.n_members += k
-        n_entries += k * count
+    for kind in range(SHORT + 1):
+        places[kind], self.n_members = self.n_members, self.n_members + places[kind]
+        entries[kind], n_entries = n_entries, n_entries + entries[kind]
     cdef Py_ssize_t work = n_entries + 4 * self.n_members
     self.n_chunks = 1 if work < 20000 else 2
     while self.n_chunks < MAX_CHUNKS and work > 8 * self.n_chunks * max(self.length, 10000):
@@ -115,9 +122,10 @@ cdef int enlist(ConjugateModel self) except -1 nogil:
         for i in range(self.size):
             if self.diagonal[i] > 0 and output_of(self, i) == k:
                 count = packed_length(self, i)
-                add_member(self, i, places[count], entries[count], count)
-                places[count] += 1
-                entries[count] += count
+                kind = min(count, <Py_ssize_t>SHORT)
+                add_member(self, i, places[kind], entries[kind], count)
+                places[kind] += 1
+                entries[kind] += count
     self.starts[self.n_outputs] = self.n_read
     i = n_entries = 0
     for k in range(self.n_chunks):
@@ -147,6 +155,14 @@ cdef inline void add_member(
         self.rows[start + k], self.values[start + k] = column.rows[k] + offset, entry(column, k)
 
 
+cdef inline double packed_dot(
+    const int32_t* rows, const double* values, Py_ssize_t count, const double* x
+) noexcept nogil:
+    cdef Column column
+    column.rows, column.values = rows, values
+    return sparse_dot(&column, 0, count, x, NULL) if values else 0
+
+
 cdef inline double kink_ahead(const Member* member, double direction) noexcept nogil:
     cdef double bound = member.penalty.upper if direction > 0 else member.penalty.lower
     return 0 if (member.penalty.l1 > 0) & (member.coef * direction < 0) else bound
@@ -172,7 +188,7 @@ cdef int slopes_of_chunk(void* context, Py_ssize_t index, int slot) except -1 no
     cdef const double* reach = (<ConjugateModel>context).reach
     cdef Member* member = (<ConjugateModel>context).members + chunk.first
     cdef double slope, norm, step = (<ConjugateModel>context).step
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i
     chunk.free_norm = chunk.overlap = chunk.strongest = chunk.waiting_norm = 0
     chunk.gap = chunk.unbounded_norm = 0
     for i in range(chunk.first, chunk.last):
@@ -185,8 +201,7 @@ cdef int slopes_of_chunk(void* context, Py_ssize_t index, int slot) except -1 no
         slope = member.anchor_slope
         if not member.count:
             slope += (<ConjugateModel>context).products[i]
-        for k in range(member.count):
-            slope += values[k] * row_slopes[rows[k]]
+        slope += packed_dot(rows, values, member.count, row_slopes)
         rows, values = rows + member.count, values + member.count
         if is_smooth_at(&member.penalty, member.coef):
             slope += penalty_slope(&member.penalty, member.coef)

@@ -230,7 +230,8 @@ cdef void divide(Job* job) noexcept nogil:
     job.block.width, job.n_strips, job.strip = 0, 1, padded_width(plan.count)
     cdef bint is_simple = request.n_outputs == 1 and not request.squares
     cdef bint may_split = not (request.coef or request.visit) and work > 2 * TASK_WORK
-    if is_simple or not request.coef:
+    # With many outputs, unpacking is worth its cost.
+    if is_simple or not request.coef and request.n_outputs <= 12:
         job.block = find_row_block(plan)
     if job.block.width:
         plan.n_unpacked -= job.block.width

@@ -37,7 +37,7 @@ class Moments(NamedTuple):
             return other
         weight = self.weight + other.weight
         gap, share = (other.origin - self.origin) + (other.mean - self.mean), other.weight / weight
-        scatter = np.outer(gap, gap * (self.weight * share))
+        scatter = gap[:, None] * (gap * (self.weight * share))
         scatter += self.scatter
         scatter += other.scatter
         return Moments(weight, self.origin, self.mean + share * gap, scatter)
@@ -47,9 +47,9 @@ class Moments(NamedTuple):
         start = int(intercept)
         mix = np.zeros((len(found.coef), len(self.mean)))
         mix[:, found.columns[start:] - start], mix[:, -1] = found.coef[:, start:, 0], -1
-        bias = (mix * self.origin).sum(axis=1) + found.coef[:, :start, 0].sum(axis=1)
-        bias += (mix * self.mean).sum(axis=1)
-        spread = (product(mix, self.scatter, n_threads) * mix).sum(axis=1)
+        bias = np.einsum("lj,j", mix, self.origin) + (found.coef[:, 0, 0] if intercept else 0)
+        bias += np.einsum("lj,j", mix, self.mean)
+        spread = np.einsum("lj,lj->l", product(mix, self.scatter, n_threads), mix)
         return np.asarray(np.maximum(spread, 0) / self.weight + bias**2)
 
 
@@ -91,12 +91,13 @@ def restore(found: Solutions, moments: Moments, intercept: bool) -> Solutions:
     if not intercept:
         return found
     coef, means = found.coef.copy(), moments.origin + moments.mean
-    coef[:, 0, 0] += means[-1] - (coef[:, 1:, 0] * means[found.columns[1:] - 1]).sum(axis=1)
+    coef[:, 0, 0] += means[-1] - np.einsum("lj,j", coef[:, 1:, 0], means[found.columns[1:] - 1])
     return Solutions(found.columns, coef, *found[2:])
 
 
 def is_sound(found: Solutions, moments: Moments, intercept: bool, tolerance: float) -> bool:
     """Whether the losses stand clear of the cross-products' rounding; an exact fit does not."""
     start, squares = int(intercept), moments.scatter.diagonal()
-    terms = found.coef[:, start:, 0] ** 2 * squares[found.columns[start:] - start]
-    return bool((_DAMPING * (terms.sum(axis=1) + squares[-1]) <= tolerance * found.loss).all())
+    slopes = found.coef[:, start:, 0]
+    terms = np.einsum("lj,j", slopes * slopes, squares[found.columns[start:] - start])
+    return bool((_DAMPING * (terms + squares[-1]) <= tolerance * found.loss).all())

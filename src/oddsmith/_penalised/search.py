@@ -92,7 +92,7 @@ class Search:
 
         if self.bar is not None:
             self.bar.total += len(self.sizes) + 1
-        whole, *by_fold = parallel_map(job, range(-1, len(self.sizes)), trials.n_threads)
+        whole, *by_fold = parallel_map(job, range(-1, len(self.sizes)), trials.folds_at_once)
         for which, scored in enumerate(zip(*by_fold, strict=True)):
             count = min(len(whole[1 + which].loss), *(len(part.scores) for part in scored))
             # A relaxed curve that has ended stays ended.

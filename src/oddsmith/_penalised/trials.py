@@ -24,6 +24,7 @@ from oddsmith._resampling import Folds, Metric, subset, training_problem
 
 _MAX_PREDICTIONS = 1 << 18  # Linear predictors held at once, so that they stay in cache.
 _MAX_COMPRESSED_COLUMNS = 2000
+_FEW_VALUES = 1600
 
 
 class Training:
@@ -54,8 +55,10 @@ class Training:
         moments, intercept = self.moments, self.trials.problem.recipe.intercept
         if moments is None:
             return found
-        if all(is_sound(part, moments, intercept, PATH_TOLERANCE) for part in found):
-            return [restore(part, moments, intercept) for part in found]
+        distinct = {id(part): part for part in found}
+        if all(is_sound(part, moments, intercept, PATH_TOLERANCE) for part in distinct.values()):
+            distinct = {key: restore(part, moments, intercept) for key, part in distinct.items()}
+            return [distinct[id(part)] for part in found]
         self.moments = None
         del self.fitter
         return self.solve(lams, max_nonzero)
@@ -92,6 +95,18 @@ class Trials:
         self.before = list(accumulate(self.held, Moments.merged))
         self.after = list(accumulate(self.held[::-1], Moments.merged))[::-1]
 
+    @property
+    def folds_at_once(self) -> int:
+        """Threads only queue for the interpreter if a fold's arithmetic takes next to no time."""
+        _, n_rows, n_columns = self.problem.matrix
+        is_summarised = self.held and self._scores_moments
+        n_values = (n_columns if is_summarised else n_rows) * n_columns
+        return 1 if self.family.name == "gaussian" and n_values < _FEW_VALUES else self.n_threads
+
+    @property
+    def _scores_moments(self) -> bool:
+        return self.metric.name in ("deviance", "mse") and not self.keep
+
     def whole(self, penalty: Penalty) -> Training:
         return Training(lambda: self.problem, self.before[-1] if self.held else None, self, penalty)
 
@@ -108,12 +123,7 @@ class Trials:
             lambda: training_problem(problem, self.folds, fold), moments, self, penalty
         )
         found, intercept = training.solve(lams)[1:], problem.recipe.intercept
-        if (
-            training.moments is not None
-            and self.metric.name in ("deviance", "mse")
-            and not self.keep
-            and self.held[fold].weight
-        ):
+        if training.moments is not None and self._scores_moments and self.held[fold].weight:
             held = self.held[fold]
             return [
                 Scored(held.mean_squared_error(part, intercept, self.n_threads), None)
