@@ -113,7 +113,7 @@ cdef int list_band(void* context, Py_ssize_t band, int slot) except -1 nogil:
 cdef void sum_row(const Job* job, Py_ssize_t j) noexcept nogil:
     cdef const int32_t* columns = job.block.columns + job.block.starts[job.bounds[0]]
     cdef const double* values = job.block.values + job.block.starts[job.bounds[0]]
-    cdef const Py_ssize_t* ends = job.ends + j
+    cdef const Py_ssize_t* ends
     cdef double* out = job.out.values + j * job.out.row_step
     cdef double* next_out = out + job.out.row_step
     cdef double* next_end = next_out + j
@@ -123,6 +123,7 @@ cdef void sum_row(const Job* job, Py_ssize_t j) noexcept nogil:
     if job.bounds[0] == 0:
         memset(out, 0, (j + 1) * sizeof(double))
     for band in range(BANDS):
+        ends = job.ends + band * (job.width + 1) + j
         for at in range(ends[0], ends[1]):
             upcoming = job.prefixes[at + AHEAD].start
             for k from upcoming <= k < upcoming + reach by 8:
@@ -135,7 +136,6 @@ cdef void sum_row(const Job* job, Py_ssize_t j) noexcept nogil:
             prefix = job.prefixes[at]
             for k in range(prefix.start, prefix.start + prefix.count):
                 out[columns[k]] += prefix.factor * values[k]
-        ends += job.width + 1
 
 
 cdef int sum_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:

@@ -13,6 +13,7 @@ from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.compressed_gram cimport compressed_gram
 from oddsmith._kernels.storage cimport Column, entry, fetch_band, read_tile
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
+from oddsmith._kernels.narrow cimport NARROW, add_narrow_products
 from oddsmith._kernels.pages cimport in_huge_pages
 from oddsmith._kernels.products cimport (
     FETCH_BYTES,
@@ -27,6 +28,9 @@ from oddsmith._kernels.simd cimport prefetch, prefetch_near
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
 
 cdef enum:
     MAX_CHUNKS = 32
@@ -43,7 +47,7 @@ cdef struct Job:
     Gram* request
     Plan left, right
     Py_ssize_t n_chunks, n_strips
-    bint single
+    bint single, narrow
     double* sums  # Dense by dense, for each chunk of rows.
     Py_ssize_t first_band, last_band  # A stretch of rows whose entries stay in cache.
     Entry* entries  # The right's sparse columns in that stretch, by row.
@@ -140,6 +144,13 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
                     &job.right, start + PANEL_ROWS, start + 3 * PANEL_ROWS,
                     Panel(&upcoming[0], MAX_FETCHES if request.every == 1 else 0),
                 )
+            elif job.narrow:
+                out.values = sums
+                if weights:
+                    add_narrow_products(right, count, weights, True, out)
+                else:
+                    add_narrow_products(right, count, NULL, False, out)
+                continue
             elif request.lower:
                 left = right.vectors + diagonal
             else:
@@ -170,7 +181,8 @@ cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
     job.n_chunks = job.n_strips = 1
     while 2 * job.n_chunks <= min(tasks, MAX_CHUNKS, n_rows // (32 * n_left), job.right.n_bands):
         job.n_chunks *= 2
-    if tasks >= 2 and job.n_chunks < n_threads:
+    job.narrow = request.lower and n_left == n_right <= NARROW and not job.single
+    if tasks >= 2 and job.n_chunks < n_threads and not job.narrow:
         job.n_strips = min(
             (n_threads - 1) // job.n_chunks + 1, (n_left - 1) // LEFT_PANEL + 1
         )

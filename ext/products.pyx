@@ -152,10 +152,8 @@ cdef void add_inner_products(
     cdef double* target
     cdef vec sums[12]
     cdef Grid rows = out
-    # A narrow right side stays in the first-level cache, unless weighted copies crowd it out.
-    cdef Py_ssize_t width = 3 if weights and right.count <= LEFT_PANEL else LEFT_PANEL
-    for first from 0 <= first < left.count by width:
-        n_left = min(width, left.count - first)
+    for first from 0 <= first < left.count by LEFT_PANEL:
+        n_left = min(<Py_ssize_t>LEFT_PANEL, left.count - first)
         rows.values = out.values + first * out.row_step
         for start from 0 <= start < length by stride:
             count = min(stride, length - start)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,9 +161,14 @@ def _of_clean_arrays(
             return None
     else:
         return None
-    recipe = Recipe(intercept, n_columns, _new(Outcome, ("y", family, classes, False, None)))
+    recipe = _recipe_of_arrays(intercept, n_columns, family, *classes or ())
     matrix = _new(Matrix, ((X,), n_rows, n_columns))
     return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))
+
+
+@lru_cache(maxsize=64, typed=True)
+def _recipe_of_arrays(intercept: bool, n_columns: int, family: str, *classes: Any) -> Recipe:
+    return Recipe(intercept, n_columns, Outcome("y", family, classes or None, False, None))
 
 
 def check_options(family: Any, missing: Any, intercept: Any) -> None:
