@@ -183,3 +183,21 @@ def test_one_row_is_scored_as_in_a_table():
     assert model.predict_one(row, "class") == model.predict(data, "class")[7]
     with pytest.raises(TypeError, match=r"kernel_regression.*'weight'"):
         om.kernel_regression("y ~ a", data, lam=1, weight="t")
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kernel", ["gaussian", "polynomial"])
+def test_a_ridge_grid_scores_as_single_fits_do(intercept, kernel):
+    rng = np.random.default_rng(0)
+    X, weights, ids = rng.normal(size=(60, 3)), rng.integers(0, 4, 60), np.arange(60) % 3
+    y = 5 + np.sin(X[:, 0]) + rng.normal(0, 0.2, 60)
+    options = {"family": "gaussian", "intercept": intercept, "kernel": kernel, "gamma": 0.3}
+    curve = om.cv_kernel_regression(X, y, folds=ids, weights=weights, **options)
+    for at in (0, 8, 16):
+        total = 0
+        for held in ids == np.arange(3)[:, None]:
+            fit = om.kernel_regression(X, y, lam=curve.lam[at], weights=weights * ~held, **options)
+            total += (weights * held) @ (fit.predict(X) - y) ** 2
+        assert curve.mean[0, at] == pytest.approx(total / weights.sum(), rel=1e-5)
+    fit = om.kernel_regression(X, y, lam=curve.lam_min, weights=weights, **options)
+    assert curve.model("min").deviance == pytest.approx(fit.deviance, rel=1e-6)

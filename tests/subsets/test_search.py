@@ -116,3 +116,13 @@ def test_separation_is_reported():
         with pytest.raises(om.ConvergenceError, match="l2"):
             om.best_subset(X, y, **option)
     assert om.subset_path(X, y, l2=1e-3).selected[2] == ("x1", "x4")
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6), st.floats(0, 0.999))
+def test_bounds_lose_no_subset(seed, correlation):
+    X, y = draw(25, 10, "gaussian", seed, correlation)
+    best = [reference.exhaustive(X, y, size, "gaussian") for size in range(8)]
+    for columns in (X, np.c_[X, -2 * X[:, seed % 10]]):
+        path = om.subset_path(columns, y, family="gaussian", max_size=7)
+        np.testing.assert_allclose(path.objective, best, rtol=1e-7)

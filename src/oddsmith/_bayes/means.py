@@ -116,6 +116,13 @@ def horseshoe_mean(y: Any, *, sd: float = 1.0, scale: float | None = None) -> Fl
     return result
 
 
+def _half_cauchy(logs: Floats, log_scales: Floats) -> Floats:
+    """The density of the log of a half-Cauchy variable, up to a factor, at each scale."""
+    ratio = np.exp(logs)[:, None] * np.exp(-log_scales)
+    density: Floats = ratio / (1 + ratio * ratio)
+    return density
+
+
 class _Quadrature:
     """The integrands are smooth in the log of a mean's prior sd, where the trapezoid rule excels.
 
@@ -133,9 +140,9 @@ class _Quadrature:
         """Return the prior by grid point and scale, each size's marginal, and the scales' mass."""
         below = np.arange(1, (10 - min(log_scales[0], -14)) / _LOG_STEP) * _LOG_STEP
         above = np.arange(1, (24 + max(log_scales[-1] - self.grid[-1], 0)) / _LOG_STEP) * _LOG_STEP
-        prior = 1 / np.cosh(self.grid[:, None] - log_scales)
-        prior[0] += (1 / np.cosh(self.grid[0] - below[:, None] - log_scales)).sum(axis=0)
-        prior[-1] += np.exp(-above) @ (1 / np.cosh(self.grid[-1] + above[:, None] - log_scales))
+        prior = _half_cauchy(self.grid, log_scales)
+        prior[0] += _half_cauchy(self.grid[0] - below, log_scales).sum(axis=0)
+        prior[-1] += np.exp(-above) @ _half_cauchy(self.grid[-1] + above, log_scales)
         marginal = product(self.likelihood, prior.T, 1)
         density = counts @ np.log(marginal) - np.log(np.cosh(log_scales))
         return prior, marginal, np.exp(density - density.max())

@@ -9,6 +9,7 @@ from oddsmith._input import Problem, refuse_non_finite, to_dense
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.passes import correlate, moments
+from oddsmith._kernels.standardise import spreads
 from oddsmith._matrix import Floats, Indices
 
 
@@ -23,7 +24,8 @@ class Standardised:
         self._design = Design(self.matrix, True, n_threads, True, weights)
         weights = np.ones(self.matrix.n_rows) if weights is None else weights
         self.total = float(weights.sum())
-        first, second = moments(self._design, weights)[:, 1:] / self.total
+        sums = moments(self._design, weights)
+        first, second = sums[:, 1:] / self.total
         if not np.isfinite(second).all():
             refuse_non_finite(self.matrix, problem.recipe, problem.rows)
             column = problem.recipe.column_title(int(np.isfinite(second).argmin()))
@@ -34,9 +36,8 @@ class Standardised:
             if (products := correlate(self._design, probe[None], faint + 1)[0]).any():
                 column = problem.recipe.column_title(int(faint[np.abs(products).argmax()]))
                 raise ValueError(f"{column} is too small to square: rescale it")
-        mean, variance = first + self._design.shift[1:], second - first**2
-        varies = variance > 1e-13 * second
-        spread = np.where(varies, np.sqrt(np.abs(variance)), 0 if self.intercept else np.abs(mean))
+        mean, spread, _ = spreads(self._design, sums, self.total, True)
+        spread = spread if self.intercept else np.where(spread, spread, np.abs(mean))
         self.column_sd = np.append(np.ones(int(self.intercept)), np.where(spread, spread, 1))
         self.kept = np.flatnonzero(spread)
         self.spread = spread[self.kept]

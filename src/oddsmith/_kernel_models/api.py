@@ -17,6 +17,7 @@ from oddsmith._resampling import find_metric, make_folds, one_se_choice, per_row
 from oddsmith._results import read_only
 
 _TINY = 1e-300
+_TINY_ROWS = 150  # Threads would only wait for the interpreter.
 _SMALL_ROWS = 2000  # Up to here the folds run side by side, each with its own kernel matrix.
 
 
@@ -79,7 +80,7 @@ def kernel_regression(
     )
     training = Training(problem, distribution, settings)
     gamma = training.default_gamma if gamma is None else read_number(gamma, "gamma", _TINY, np.inf)
-    return next(training.fits(gamma, np.array([lam])))
+    return training.models(gamma, np.array([lam]))[0]
 
 
 def cv_kernel_regression(
@@ -143,10 +144,9 @@ def cv_kernel_regression(
 
     def predict(problem: Problem, held_out: Matrix) -> Floats:
         training = Training(problem, distribution, settings)
-        models = (model for width in gammas.tolist() for model in training.fits(width, lams))
-        return np.array([model._link(held_out, settings.n_threads) for model in models])
+        return np.vstack([training.links(width, lams, held_out) for width in gammas.tolist()])
 
-    at_once = settings.n_threads if len(problem.y) <= _SMALL_ROWS else 1
+    at_once = settings.n_threads if _TINY_ROWS < len(problem.y) <= _SMALL_ROWS else 1
     scores = held_out_scores(problem, y, distribution, splits, measure, predict, at_once)
     row = one_se_choice(*scores, measure.sign)[0] // len(lams)
     mean, se = (read_only(part.reshape(len(gammas), -1)) for part in scores)
@@ -154,6 +154,6 @@ def cv_kernel_regression(
     if lam is not None and best + 1 == len(lams) > 1:
         message = f"the best lambda, {lams[best]:.4g}, is the last, so a smaller one may be better"
         warnings.warn(message, stacklevel=2)
-    simple, sharp = whole.fits(float(gammas[row]), lams[[simplest, best]])
+    simple, sharp = whole.models(float(gammas[row]), lams[[simplest, best]])
     grids = read_only(gammas), read_only(lams)
     return CVKernel(*grids, mean, se, metric, len(splits.test), (sharp, simple))

@@ -6,12 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oddsmith._input import take_rows, to_dense
 from oddsmith._kernels.kernel_algebra import Factor, independent_rows
 from oddsmith._kernels.kernel_values import kernel_values
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Matrix
 from oddsmith._penalised.solutions import product
 
+_CHUNK_VALUES = 1 << 21
 _DEPENDENT = 1e-10  # A landmark that adds less than this would add mostly rounding.
+
+
+def scaled_rows(matrix: Matrix, shift: Floats, scale: Floats) -> Floats:
+    dense = to_dense(matrix)
+    dense -= shift
+    dense /= scale
+    return np.ascontiguousarray(dense)
 
 
 class Kernel(NamedTuple):
@@ -25,9 +34,29 @@ class Kernel(NamedTuple):
         """Without `centres`, the packed lower triangle of the rows' own matrix."""
         return kernel_values(rows, centres, *self, None, n_threads)
 
-    def combine(self, rows: Floats, centres: Floats, coef: Floats, n_threads: int) -> Floats:
-        """The matrix times `coef`, without storing it."""
-        return kernel_values(rows, centres, *self, coef, n_threads)
+    def apply(
+        self,
+        matrix: Matrix,
+        shift: Floats,
+        scale: Floats,
+        centres: Floats,
+        coef: Floats,
+        n_threads: int,
+    ) -> Floats:
+        """Evaluate the function that each row of `coef` gives, at rows not yet scaled."""
+        values, width = np.empty((len(coef), matrix.n_rows)), len(scale)
+        step = max(_CHUNK_VALUES // (width if len(coef) == 1 else width + len(centres)), 1)
+        for start in range(0, matrix.n_rows, step):
+            part = slice(start, start + step)
+            chunk = matrix if step >= matrix.n_rows else take_rows(matrix, part)
+            rows = scaled_rows(chunk, shift, scale)
+            if len(coef) == 1:  # Then the kernel's values need not be stored.
+                values[0, part] = kernel_values(rows, centres, *self, coef[0], n_threads)
+            else:
+                values[:, part] = product(coef, self.matrix(rows, centres, n_threads), n_threads)
+        if not np.isfinite(values).all():
+            raise ValueError(f"the kernel overflows in row {np.isfinite(values).all(0).argmin()}")
+        return values
 
     def diagonal(self, rows: Floats) -> Floats:
         if not self.degree:

@@ -11,7 +11,7 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._kernels.loss import Loss
 from oddsmith._matrix import Floats
 
-_AIM = 1e-11
+AIM = 1e-11
 _CERTIFIED = 1e-7
 _MAX_STEPS = 200
 _MAX_MOVE = 30
@@ -35,6 +35,15 @@ class Function(NamedTuple):
         )
 
 
+class Fits(NamedTuple):
+    """For each of some lambdas, coefficients on the centres, an intercept and the loss."""
+
+    centres: Floats
+    coef: Floats
+    intercepts: Floats
+    losses: Floats
+
+
 class Space(Protocol):
     """A set of functions. `lam` multiplies the summed loss's penalty."""
 
@@ -53,7 +62,7 @@ class Space(Protocol):
 
 def inner(a: Floats, b: Floats) -> float:
     """A dot product that leaves BLAS's threads asleep."""
-    return float(np.einsum("i,i->", a, b))
+    return float(a.dot(b) if len(a) < 4096 else np.einsum("i,i->", a, b))
 
 
 @np.errstate(all="ignore")  # What overflows ends in ConvergenceError.
@@ -74,7 +83,7 @@ def minimise(loss: Loss, space: Space, lam: float, start: Function) -> tuple[Fun
         if not math.isfinite(decrement):
             break
         is_stalled = decrement > 0.5 * previous and decrement <= _CERTIFIED * (value + noise)
-        if decrement <= _AIM * (value + noise) or is_stalled:
+        if decrement <= AIM * (value + noise) or is_stalled:
             at = at.plus(1, step)
             return at, evaluate(at)[1]
         move = 0.0 if loss.quadratic else float(np.abs(step.values).max())

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported, heading, number
 from oddsmith._families import Family
-from oddsmith._input import Recipe, refuse_non_finite, take_rows, to_dense
+from oddsmith._input import Recipe, refuse_non_finite
 from oddsmith._input.scorer import matrix_of_row
 from oddsmith._kernel_models.kernel import Kernel
 from oddsmith._kernels.pool import thread_count
@@ -24,8 +24,6 @@ from oddsmith._results import Frozen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_CHUNK_VALUES = 1 << 21
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,16 +114,9 @@ class KernelModel(Frozen, Described, Reported):
     def _link(self, matrix: Matrix, n_threads: int) -> Floats:
         refuse_non_finite(matrix, self.recipe)
         kernel = Kernel(self.degree or 0, self.gamma, self.coef0 or 0.0)
-        eta, step = np.empty(matrix.n_rows), max(_CHUNK_VALUES // len(self.scale), 1)
-        for start in range(0, matrix.n_rows, step):
-            part = slice(start, start + step)
-            rows = np.ascontiguousarray(
-                (to_dense(take_rows(matrix, part)) - self.shift) / self.scale
-            )
-            eta[part] = self.intercept + kernel.combine(rows, self.centres, self.coef, n_threads)
-        if not np.isfinite(eta).all():
-            raise ValueError(f"the kernel overflows in row {np.isfinite(eta).argmin()}")
-        return eta
+        eta = kernel.apply(matrix, self.shift, self.scale, self.centres, self.coef[None], n_threads)
+        result: Floats = self.intercept + eta[0]
+        return result
 
     def _report(self) -> Report:
         settings = {name: getattr(self, name) for name in ("lam", "gamma", "degree", "coef0")}

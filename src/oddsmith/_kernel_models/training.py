@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith._errors import require_memory
 from oddsmith._families import Family, total_weights
-from oddsmith._input import Problem, refuse_non_finite, to_dense
+from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernel_models.exact import ExactSpace
-from oddsmith._kernel_models.kernel import Kernel
-from oddsmith._kernel_models.newton import Space, minimise
+from oddsmith._kernel_models.kernel import Kernel, scaled_rows
+from oddsmith._kernel_models.newton import Fits, Space, minimise
 from oddsmith._kernel_models.nystrom import NystromSpace
 from oddsmith._kernel_models.results import KernelModel
+from oddsmith._kernel_models.ridge import is_worthwhile, ridge_fits
+from oddsmith._kernels.design import Design
+from oddsmith._kernels.passes import moments
 from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Floats
+from oddsmith._kernels.standardise import spreads
+from oddsmith._matrix import Floats, Matrix
 from oddsmith._options import check_choice, read_count, read_flag, read_number
 from oddsmith._resampling import subset
 from oddsmith._results import read_only
@@ -79,51 +82,74 @@ class Training:
             weights = total_weights(problem)
         self.problem, self.family, self.settings = problem, family, settings
         self.target, self.weights = family.target(problem), weights
-        rows = to_dense(problem.matrix)
-        anchor = rows[0].copy()  # By way of one row, a constant column is exactly zero.
-        mean = anchor + np.average(rows - anchor, axis=0, weights=weights)
-        with np.errstate(over="ignore"):
-            variance = np.average((rows - mean) ** 2, axis=0, weights=weights)
-        if not np.isfinite(variance).all():
-            title = problem.recipe.column_title(int(np.isfinite(variance).argmin()))
+        design = Design(problem.matrix, True, settings.n_threads, True, weights)
+        sums = moments(design, np.ones(design.n_rows) if weights is None else weights)
+        if not np.isfinite(sums).all():
+            title = problem.recipe.column_title(int(np.isfinite(sums[1]).argmin()) - 1)
             raise ValueError(f"{title} is too large to square: rescale it")
-        varies = variance > (2e-15 * mean) ** 2
+        mean, spread, _ = spreads(design, sums, sums[0, 0], True)
         # The Gaussian kernel is the same about any origin, and the mean saves the most digits.
         self.shift = read_only(mean * (settings.standardize or settings.degree is None))
-        self.scale = read_only(np.sqrt(np.where(varies & settings.standardize, variance, 1)))
-        self.rows = np.ascontiguousarray((rows - self.shift) / self.scale)
-        self.default_gamma = 1 / (float((variance / self.scale**2)[varies].sum()) or 1)
+        self.scale = read_only(np.where((spread > 0) & settings.standardize, spread, 1))
+        self.rows = scaled_rows(problem.matrix, self.shift, self.scale)
+        self.default_gamma = 1 / (float(np.square(spread / self.scale).sum()) or 1)
+        self.is_exact = (settings.n_landmarks or len(self.rows)) >= len(self.rows)
 
-    def fits(self, gamma: float, lams: Floats) -> Iterator[KernelModel]:
-        """Fit at falling lambdas, each starting from the last."""
-        settings, loss, recipe = self.settings, self.target.loss, self.problem.recipe
-        kernel = Kernel(settings.degree or 0, gamma, settings.coef0 or 0.0)
-        if not 0 < kernel.diagonal(self.rows).max() < 1e150:
-            raise ValueError("the kernel overflows or is zero throughout: change gamma or degree")
-        space = self._space(kernel, float(lams.min()))
-        function = space.constant(float(self.target.start) if recipe.intercept else 0.0)
-        for lam in lams.tolist():
-            function, value = minimise(loss, space, lam * loss.total_weight, function)
-            yield KernelModel(
-                read_only(space.on_centres(function)),
-                float(function.intercept + self.target.level),
-                read_only(space.centres),
+    def models(self, gamma: float, lams: Floats) -> list[KernelModel]:
+        settings, fits = self.settings, self._fits(self._kernel(gamma), lams)
+        centres, floor = read_only(fits.centres), self.family.floor(self.problem)
+        return [
+            KernelModel(
+                read_only(coef),
+                float(intercept + self.target.level),
+                centres,
                 self.shift,
                 self.scale,
-                lam,
+                float(lam),
                 gamma,
                 settings.degree,
                 settings.coef0,
-                2 * max(value - self.family.floor(self.problem), 0),
-                isinstance(space, ExactSpace),
-                recipe,
+                2 * max(float(loss) - floor, 0),
+                self.is_exact,
+                self.problem.recipe,
                 self.family,
             )
+            for lam, coef, intercept, loss in zip(lams, *fits[1:], strict=True)
+        ]
+
+    def links(self, gamma: float, lams: Floats, matrix: Matrix) -> Floats:
+        """Fit, and return a row of linear predictors for each lambda."""
+        kernel = self._kernel(gamma)
+        fits, n_threads = self._fits(kernel, lams), self.settings.n_threads
+        eta = kernel.apply(matrix, self.shift, self.scale, fits.centres, fits.coef, n_threads)
+        return eta + (fits.intercepts + self.target.level)[:, None]
+
+    def _kernel(self, gamma: float) -> Kernel:
+        kernel = Kernel(self.settings.degree or 0, gamma, self.settings.coef0 or 0.0)
+        if kernel.degree and not 0 < kernel.diagonal(self.rows).max() < 1e150:
+            raise ValueError("the kernel overflows or is zero throughout: change gamma or degree")
+        return kernel
+
+    def _fits(self, kernel: Kernel, lams: Floats) -> Fits:
+        """Fit at falling lambdas, each starting from the last."""
+        loss, intercept = self.target.loss, self.problem.recipe.intercept
+        found: list[tuple[Floats, float, float]] = []
+        if loss.quadratic and self.is_exact and is_worthwhile(len(self.rows), len(lams)):
+            direct = ridge_fits(kernel, self.rows, loss, intercept, lams, self.settings.n_threads)
+            if len(direct.coef) == len(lams):
+                return direct
+            found += zip(*direct[1:], strict=True)
+        space = self._space(kernel, float(lams.min()))
+        function = space.constant(float(self.target.start) if intercept else 0.0)
+        for lam in lams[len(found) :].tolist():
+            function, value = minimise(loss, space, lam * loss.total_weight, function)
+            found.append((space.on_centres(function), function.intercept, value))
+        return Fits(space.centres, *map(np.array, zip(*found, strict=True)))
 
     def _space(self, kernel: Kernel, least_lam: float) -> Space:
         settings, rows, weights = self.settings, self.rows, self.weights
         loss, intercept = self.target.loss, self.problem.recipe.intercept
-        if settings.n_landmarks is None or settings.n_landmarks >= len(rows):
+        if self.is_exact or settings.n_landmarks is None:
             return ExactSpace(kernel, rows, loss, intercept, settings.n_threads)
         # The first arrivals of a race are a weighted sample without replacement.
         times = np.random.default_rng(settings.seed).standard_exponential(len(rows))

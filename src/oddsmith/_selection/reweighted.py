@@ -6,13 +6,14 @@ import numpy as np
 
 from oddsmith._families import Family
 from oddsmith._glm.fit import Fit
-from oddsmith._input import Problem
+from oddsmith._input import Problem, to_dense
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.replicates import refit
 from oddsmith._matrix import Floats
 
 _BATCH_VALUES = 1 << 16
+_COPIED_VALUES = 1 << 20
 
 
 def batch_size(n_rows: int) -> int:
@@ -26,10 +27,16 @@ class Reweighted:
     def __init__(self, problem: Problem, family: Family, coef: Floats) -> None:
         self.problem, self.family, target = problem, family, family.target(problem)
         intercept, self.level = problem.recipe.intercept, target.level
-        self.design = Design(problem.matrix, intercept, 1, True, target.loss.row_weights)
+        matrix = problem.matrix
+        self.design = self.shifted = Design(matrix, intercept, 1, True, target.loss.row_weights)
+        if not self.design.n_sparse and matrix.n_rows * matrix.n_columns <= _COPIED_VALUES:
+            # So many passes repay a copy that they can read without unpacking.
+            columns = to_dense(matrix)
+            columns -= self.shifted.shift[intercept:]
+            self.design = Design(matrix._replace(blocks=(columns,)), intercept, 1)
         self.start = coef.T.reshape(-1, len(coef)).copy()
         if intercept:
-            self.start[:, 0] += (self.start * self.design.shift).sum(axis=1) - self.level
+            self.start[:, 0] += (self.start * self.shifted.shift).sum(axis=1) - self.level
 
     @staticmethod
     def of(problem: Problem, whole: Fit) -> Reweighted | None:
@@ -39,7 +46,7 @@ class Reweighted:
     def coefficients(self, weights: Floats) -> Floats:
         """Return `Fit.coef` for each row of weights, or NaN."""
         coef = self._fit(weights)
-        self.design.unshift(coef, 1)
+        self.shifted.unshift(coef, 1)
         coef[:, 0] += self.level
         return coef.reshape(-1, *self.start.shape).mT if self.family.name == "multinomial" else coef
 

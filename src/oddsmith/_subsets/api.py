@@ -21,6 +21,8 @@ from oddsmith._results import read_only
 from oddsmith._subsets.job import Job, separation_message
 from oddsmith._subsets.results import CVSubsetPath, SubsetPath
 
+_THREADED_VALUES = 10_000  # Below this, threads would only wait for the interpreter.
+
 
 def best_subset(
     X: Any,
@@ -175,6 +177,8 @@ def cv_subset_path(
     job = Job(problem, distribution, l2, standardize, threads)
     limit = job.default_size if max_size is None else read_count(max_size, "max_size", 0)
     separated = []
+    is_quick = family == "gaussian" and len(problem.y) * problem.matrix.n_columns < _THREADED_VALUES
+    at_once = 1 if is_quick else threads
 
     def predict(training: Problem, held_out: Matrix) -> Floats:
         fold = Job(training, distribution, l2, standardize, threads)
@@ -185,7 +189,7 @@ def cv_subset_path(
 
     while True:
         whole = job.path(limit)
-        scores = held_out_scores(problem, y, distribution, splits, measure, predict, threads)
+        scores = held_out_scores(problem, y, distribution, splits, measure, predict, at_once)
         mean, se = (read_only(part[: len(whole.size)]) for part in scores)
         curve = CVSubsetPath(whole, mean, se, metric, len(splits.test))
         if curve.size_min < len(mean) - 1 or curve.size_min == job.largest:

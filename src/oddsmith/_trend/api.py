@@ -50,7 +50,6 @@ def trend_filter(
         Counts. A row of weight 0 is a gap, which the trend is interpolated across.
     missing : {"raise", "drop"}
         "drop" treats a missing `y` as a gap.
-    n_lam : int
     folds : int
         Each fold holds out every `folds`-th position.
     n_lam : int
