@@ -2,15 +2,16 @@ import json
 import subprocess
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 from reference import descent, irls
 from scipy import sparse
 from scipy.special import expit
+from toy_contestants import broken, echo, hog, sleeper
 
-from bench import ROOT, contest, report, store
+from bench import ROOT, chart, contest, report, store
 from bench.contest import Row
 from bench.spec import Contestant, Data, Judge, Workload
 from bench.sweep import forms, jobs
@@ -19,22 +20,6 @@ from bench.sweep.spec import Job
 from bench.workloads import discover, glm, path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark runs on Linux")
-
-
-def echo(data, tol):
-    return lambda: data.value + tol, float
-
-
-def hog(data, tol):
-    return lambda: np.ones(10_000_000)[0] * data.value, float
-
-
-def sleeper(data, tol):
-    return lambda: time.sleep(data.value), float
-
-
-def broken(data, tol):
-    raise ValueError("no such solver")
 
 
 WORKLOADS = [
@@ -164,11 +149,11 @@ def test_references_match_r():
 def test_the_sweep_poses_one_problem_in_every_form():
     job = next(each for each in jobs.discover() if each.name == "glm-logit")
     job = replace(
-        job, shapes=[(400, 3)], kinds=["whole", "sparse"], real=["Mroz"], peers=[glm.NEWTON]
+        job, shapes=[(2_000, 3)], kinds=["whole", "sparse"], real=["Mroz"], peers=[glm.NEWTON]
     )
     cells = list(sweep.run(job, sweep.Settings(peer=lambda name: "sklearn" in name, budget=0)))
     assert {cell.form for cell in cells} == set(forms.FORMS)
-    assert {cell.ours.status for cell in cells} == {"ok"}
+    assert {(cell.ours.status, cell.ours.note) for cell in cells} == {("ok", "")}
     assert all(cell.ratio for cell in cells if cell.form != "formula" and "whole" in cell.sample)
 
 
@@ -185,3 +170,10 @@ def test_the_sweep_reports_a_form_that_changes_the_answer():
     first, second = sweep.run(job, sweep.Settings(limit=0.2))
     assert (first.ours.status, second.ours.status) == ("ok", "inaccurate")
     assert (first.fastest.status, second.ratio) == ("cut off", None)
+
+
+def test_the_chart_shows_the_measured_ratio():
+    rows = [Row("oddsmith", "ours", 2, ratio=7.25, target=8), Row("oddsmith", "ours", 1, ratio=3.0)]
+    results = [asdict(contest.Result("glm-tall", (1_000, 50), 0, "error", 1e-7, rows))]
+    labels = [text.get_text() for text in chart.draw(results).axes[0].texts]
+    assert labels == ["7.2x"]
