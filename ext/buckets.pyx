@@ -101,17 +101,18 @@ cdef void find_buckets(
     cdef uint32_t[BLOCK] cells
     cdef Scale scale = finder.scale
     cdef Range span = finder.span
-    cdef Py_ssize_t i, step = 1
+    cdef Py_ssize_t i, above, step = 1
     for i in range(n):
         cells[i] = cell_of(scale, span, scores[i])
     while 2 * step <= finder.most_in_cell:
         step *= 2
     for i in range(n):
-        buckets[i] = finder.edges_above_cell[cells[i]]
-    while step:
+        above = finder.edges_above_cell[cells[i]]
+        buckets[i] = above + step * (finder.edges[above + step - 1] > scores[i])
+    while step > 1:
+        step //= 2
         for i in range(n):
             buckets[i] += step * (finder.edges[buckets[i] + step - 1] > scores[i])
-        step //= 2
 
 
 cdef int count_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogil:
@@ -175,8 +176,14 @@ def partition(labels, scores, weights, sample, out_scores, out_weights, int n_th
     job.scores, job.weights = doubles(out_scores, n), doubles(out_weights, n)
     with nogil:
         run(count_chunk, &job, n_chunks, n_threads)
-    bounds = np.append(0, places.sum(axis=0).cumsum())
-    places[:] = bounds[:job.n_buckets] + places.cumsum(axis=0) - places
+    bounds = np.empty(job.n_buckets + 1, np.intp)
+    cdef Py_ssize_t* starts = indices(bounds, job.n_buckets + 1)
+    cdef Py_ssize_t bucket, at, total = 0
+    for bucket in range(job.n_buckets):
+        starts[bucket] = total
+        for at from bucket <= at < n_chunks * job.n_buckets by job.n_buckets:
+            job.places[at], total = total, total + job.places[at]
+    starts[job.n_buckets] = total
     with nogil:
         run(scatter_chunk, &job, n_chunks, n_threads)
     return out_labels, bounds

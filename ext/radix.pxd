@@ -1,7 +1,7 @@
 # A descending sort of (score, mass) pairs. Two counting passes order the pairs by a coarse,
 # monotone digit of the score; insertion then settles the few that share a digit.
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 cdef extern from * nogil:
@@ -48,7 +48,7 @@ cdef inline Scale scale_for(Range span, int n_bits, bint allow_linear) noexcept 
 
 cdef inline uint32_t digit_of(Scale scale, double score) noexcept nogil:
     if scale.linear:
-        return <uint32_t>((scale.top - score) * scale.factor)
+        return <int32_t>((scale.top - score) * scale.factor)
     return (scale.top_key - ordered_key(score)) >> scale.shift
 
 

@@ -6,7 +6,7 @@ from oddsmith._kernels.buckets import partition, sample_of
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, NAN, copysign, fabs
 from libc.stdint cimport uint8_t
 
 from oddsmith._kernels.arrays cimport data_of, doubles, indices
@@ -44,19 +44,23 @@ cdef class Ranking:
     cdef Py_ssize_t n
     cdef double* scores
     cdef double* tags
-    cdef tuple owners
+    cdef tuple owners  # Of the two, each with one spare value in front.
 
     def __init__(self, labels, scores, int n_threads):
         cdef Sorting job
         self.n = len(scores)
-        self.owners = in_order, tags = np.empty(self.n), np.arange(1.0, self.n + 1)
-        bounds = np.array([0, self.n], np.intp)
+        numbers = np.arange(self.n + 1.0)
+        self.owners = (
+            np.empty(self.n + 1), np.empty(self.n + 1) if self.n > ONE_RUN_ROWS else numbers
+        )
+        in_order, tags = self.owners[0][1:], self.owners[1][1:]
         if self.n > ONE_RUN_ROWS:
-            self.owners = in_order, moved = in_order, np.empty(self.n)
             labels, bounds = partition(
-                labels, scores, tags, sample_of(scores), in_order, moved, n_threads
+                labels, scores, numbers[1:], sample_of(scores), in_order, tags, n_threads
             )
-            scores, tags = self.owners
+            scores = in_order
+        else:
+            bounds = np.array([0, self.n], np.intp)
         self.scores = job.scores = doubles(in_order, self.n)
         self.tags = job.tags = doubles(tags, self.n)
         job.runs = Runs(
@@ -118,52 +122,70 @@ def paired_squares(labels, first, second, weights, scales, centres):
     return sums[0], sums[1]
 
 
+# What a row earns when it is flagged, and when it is cleared, and whether it counts at all.
+cdef struct Stakes:
+    double[BLOCK] flagged, cleared
+    uint8_t[BLOCK] counts
+
 # A row's gain or cost in one outcome is `values[row * step]`.
-cdef struct Stake:
+cdef struct Amount:
     const double* values
     Py_ssize_t step
 
 
-cdef inline Stake stake_of(cnp.ndarray values, Py_ssize_t n) except *:
-    return Stake(doubles(values, 1), 0) if len(values) == 1 else Stake(doubles(values, n), 1)
+cdef inline Amount amount_of(cnp.ndarray values, Py_ssize_t n) except *:
+    return Amount(doubles(values, 1), 0) if len(values) == 1 else Amount(doubles(values, n), 1)
+
+
+cdef void read_stakes(
+    const double* tags, Py_ssize_t n, const Amount* amounts, const double* weights, Stakes* out
+) noexcept nogil:
+    """`amounts` holds cost_fp, gain_tp, gain_tn and cost_fn. Nothing here waits for a load."""
+    cdef Py_ssize_t i, row, side
+    cdef double weight
+    for i in range(n):
+        row, side = row_of(tags[i]), tags[i] > 0
+        weight = copysign(weights[row] if weights else 1, tags[i])
+        out.flagged[i] = weight * amounts[side].values[row * amounts[side].step]
+        out.cleared[i] = -weight * amounts[2 + side].values[row * amounts[2 + side].step]
+        out.counts[i] = weight != 0
 
 
 def profits(labels, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, int n_threads):
-    """Return the thresholds, the total at each, and whether any row has anything at stake.
+    """Return the thresholds, and the total at each.
 
     Each gain and cost is an array, with one value for all rows or a value for each.
     """
     cdef Ranking ranking = Ranking(labels, scores, n_threads)
-    cdef Py_ssize_t i, row, last = 0, n = ranking.n
-    cdef const double* counts = doubles(weights, n)
-    cdef Stake[2] if_flagged = [stake_of(cost_fp, n), stake_of(gain_tp, n)]
-    cdef Stake[2] if_cleared = [stake_of(gain_tn, n), stake_of(cost_fn, n)]
-    cdef double[2] signs = [-1, 1]
-    curve = thresholds, profit = np.empty(n + 1), np.empty(n + 1)
-    cdef double* edges = doubles(thresholds, n + 1)
-    cdef double* totals = doubles(profit, n + 1)
-    cdef double* cleared = ranking.tags  # Each point's takes the place of a tag already read.
-    cdef double count, gain, loss, flagged = 0, tied = 0
-    cdef bint side, is_new, at_stake = False
-    edges[0], totals[0] = INFINITY, 0
+    cdef Py_ssize_t i, start, count, last = 0, n = ranking.n
+    cdef const double* row_weights = doubles(weights, n)
+    cdef Amount[4] amounts = [
+        amount_of(cost_fp, n), amount_of(gain_tp, n), amount_of(gain_tn, n), amount_of(cost_fn, n)
+    ]
+    # The points take the place of the rows that they come from.
+    cdef double* edges = ranking.scores - 1
+    cdef double* totals = ranking.tags - 1
+    spare = np.empty(n + 1)
+    cdef double* cleared = doubles(spare, n + 1)
+    cdef const double* in_order = ranking.scores
+    cdef Stakes stakes
+    cdef double edge = NAN, flagged = 0, tied = 0
     with nogil:
-        for i in range(n):
-            row, side = row_of(ranking.tags[i]), ranking.tags[i] > 0
-            gain = if_flagged[side].values[row * if_flagged[side].step]
-            loss = if_cleared[side].values[row * if_cleared[side].step]
-            at_stake |= (gain != 0) | (loss != 0)
-            count = signs[side] * counts[row] if counts else signs[side]
-            if count != 0:
-                is_new = (last == 0) | (ranking.scores[i] < edges[last])
-                last += is_new
-                flagged += count * gain
-                tied = (0 if is_new else tied) - count * loss
-                edges[last], totals[last], cleared[last - 1] = ranking.scores[i], flagged, tied
+        for start from 0 <= start < n by BLOCK:
+            count = min(n - start, <Py_ssize_t>BLOCK)
+            read_stakes(totals + 1 + start, count, amounts, row_weights, &stakes)
+            for i in range(count):
+                if stakes.counts[i]:
+                    if in_order[start + i] != edge:
+                        last, edge, tied = last + 1, in_order[start + i], 0
+                    flagged += stakes.flagged[i]
+                    tied += stakes.cleared[i]
+                    edges[last], totals[last], cleared[last] = edge, flagged, tied
         # Summing from each end leaves no difference of large totals.
-        tied = 0
-        for i in range(last - 1, -1, -1):
+        edges[0], totals[0], tied = INFINITY, 0, 0
+        for i in range(last, 0, -1):
             tied += cleared[i]
-            totals[i] += tied
-    for array in curve:
+            totals[i - 1] += tied
+    for array in ranking.owners:
         array.resize(last + 1, refcheck=False)
-    return thresholds, profit, at_stake
+    return ranking.owners

@@ -11,7 +11,7 @@ from oddsmith._kernels.buckets import partition, sample_of
 from oddsmith._kernels.pool import parallel_map
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove
@@ -29,6 +29,7 @@ from oddsmith._kernels.scored_rows cimport (
     rows_of,
     score_at,
 )
+from oddsmith._kernels.simd cimport LANES, larger, largest, load_some, splat, vec
 from oddsmith._kernels.tally cimport TALLY_ROWS, tally
 from oddsmith._kernels.trapezoid cimport doubled_area
 
@@ -249,9 +250,9 @@ cdef struct Tallies:
 cdef int tally_task(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Tallies* job = <Tallies*>context
     cdef Py_ssize_t at = index * TALLY_ROWS, start = index * TASK_ROWS
-    if not job.failed:
-        if tally(part_of(job.rows, start, start + TASK_ROWS), job.scores + at, job.weights + at) < 0:
-            job.failed = True
+    cdef Rows rows = part_of(job.rows, start, start + TASK_ROWS)
+    if not job.failed and tally(rows, job.scores + at, job.weights + at) < 0:
+        job.failed = True
     return 0
 
 
@@ -296,6 +297,19 @@ cdef Py_ssize_t sweep_all(Curve* job, labels, scores, weights, points, int n_thr
             job.runs.rows = backwards(job.runs.rows)
         return sweep_runs(job, whole, 1, 1)
     return sweep_large(job, labels, scores, weights, points, n_threads)
+
+
+def largest_weight(cnp.ndarray weights not None):
+    """Return the largest of some weights, or NaN unless they are all finite and not negative."""
+    cdef Py_ssize_t i, n = cnp.PyArray_SIZE(weights), n_good = 0
+    cdef const double* values = doubles(weights, n)
+    cdef vec top = splat(0)
+    with nogil:
+        for i in range(n):
+            n_good += (values[i] >= 0) & (values[i] < INFINITY)
+        for i from 0 <= i < n by LANES:
+            top = larger(top, load_some(values + i, n - i))
+    return largest(top) if n_good == n else NAN
 
 
 def area(labels, scores, weights, int n_threads):

@@ -52,6 +52,8 @@ SCORES = {
     "nested clusters": lambda r, n: r.integers(-1, 2, (n, 5)) @ 1e-3 ** np.arange(5),
     "outliers": lambda r, n: np.append(r.random(n - 4), [1e308, -1e308, np.inf, -np.inf]),
     "few values": lambda r, n: r.normal(size=n).round(),
+    "as many values as a tally holds": lambda r, n: np.sort(r.random(511))[np.arange(n) // 3 % 511],
+    "one value more": lambda r, n: r.random(512)[np.arange(n) // 3 % 512],
     "many ties": lambda r, n: r.normal(size=n).round(3),
     "half zero": lambda r, n: np.maximum(r.normal(size=n), 0),
     "skewed, with zeros": lambda r, n: r.random(n) ** 40 * (r.random(n) < 0.9),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import combinations
+from itertools import combinations, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from oddsmith._evaluate.inputs import (
     Scores,
     binary_rows,
     check_class_totals,
-    check_no_nan,
     class_columns,
     class_rows,
     read_scores,
@@ -115,35 +114,53 @@ def multiclass_auc(
     check_choice(average, "average", ("macro", "weighted", None))
     codes, classes, weights = class_rows(y, weights, scores=scores)
     matrix = class_columns(scores, read_scores(scores, "scores", len(codes)), classes, "scores")
-    check_no_nan(matrix, "scores")
     threads = thread_count(n_threads)
     threads = threads if matrix.size > _VALUES_FOR_THREADS else 1
     weights = None if weights is None else moderated(weights)[0]
-    sizes = np.bincount(codes, weights)
-    check_class_totals(sizes.tolist(), classes)
-
-    def against_rest(code: int, rows: slice | Indices = slice(None)) -> float:
-        part = None if weights is None else weights[rows]
-        return auc_of(*sweep.area(codes[rows] == code, matrix[rows, code], part, threads))
-
-    if method == "ovr":
-        keys: list[Any] = list(classes)
-        values = parallel_map(against_rest, range(len(classes)), threads)
-    else:
-        order, bounds = _rows_by_code(codes)
-        members = np.split(order, bounds[1:-1])
-
-        def between(pair: tuple[int, int]) -> float:
-            rows = np.concatenate([members[code] for code in pair])
-            return (against_rest(pair[0], rows) + against_rest(pair[1], rows)) / 2
-
-        pairs = list(combinations(range(len(classes)), 2))
-        keys = list(combinations(classes, 2))
-        values = parallel_map(between, pairs, threads)
-        sizes = sizes[np.array(pairs)].sum(axis=1)
+    sizes = np.bincount(codes, weights).tolist()
+    check_class_totals(sizes, classes)
+    find = _against_rest if method == "ovr" else _between_pairs
+    try:
+        values = find(codes, matrix, weights, threads)
+    except FloatingPointError:
+        refuse_nan(matrix, "scores")
     if average is None:
-        return dict(zip(keys, values, strict=True))
-    return float(np.average(values, weights=sizes if average == "weighted" else None))
+        return dict(
+            zip(classes if method == "ovr" else combinations(classes, 2), values, strict=True)
+        )
+    if average == "macro":
+        return math.fsum(values) / len(values)
+    totals = sizes if method == "ovr" else list(map(sum, combinations(sizes, 2)))
+    return float(np.average(values, weights=totals))
+
+
+def _against_rest(
+    codes: NDArray[np.int32], matrix: Scores, weights: Floats | None, n_threads: int
+) -> list[float]:
+    def of_class(code: int) -> float:
+        return auc_of(*sweep.area(codes == code, matrix[:, code], weights, n_threads))
+
+    return parallel_map(of_class, range(matrix.shape[1]), n_threads)
+
+
+def _between_pairs(
+    codes: NDArray[np.int32], matrix: Scores, weights: Floats | None, n_threads: int
+) -> list[float]:
+    order, bounds = _rows_by_code(codes)
+    columns = matrix.take(order, 0).T if matrix.flags.c_contiguous else matrix.T.take(order, 1)
+    weights = None if weights is None else weights[order]
+
+    def of_pair(pair: tuple[tuple[int, slice], ...]) -> float:
+        (a, rows_a), (b, rows_b) = pair
+        part = None if weights is None else np.concatenate([weights[rows_a], weights[rows_b]])
+        scores = [np.concatenate([columns[k, rows_a], columns[k, rows_b]]) for k in (a, b)]
+        is_b = np.zeros(len(scores[0]), bool)
+        is_b[rows_a.stop - rows_a.start :] = True
+        first = auc_of(*sweep.area(~is_b, scores[0], part, n_threads))
+        return (first + auc_of(*sweep.area(is_b, scores[1], part, n_threads))) / 2
+
+    members = enumerate(starmap(slice, pairwise(bounds.tolist())))
+    return parallel_map(of_pair, combinations(members, 2), n_threads)
 
 
 def column_aucs(
@@ -171,15 +188,15 @@ def auc_of(
 
 def moderated(weights: Floats) -> tuple[Floats, int]:
     """Divide weights whose products could leave float64's range by 2**exponent; return both."""
-    exponent = math.frexp(weights.max())[1]
+    exponent = math.frexp(sweep.largest_weight(weights))[1]
     if abs(exponent) < _SAFE_EXPONENT:
         return weights, 0
     return np.ldexp(weights, -exponent), exponent
 
 
+@np.errstate(invalid="ignore")
 def _ratios(totals: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.minimum(totals[..., 0] / (2 * totals[..., 1] * totals[..., 2]), 1.0)
+    return np.minimum(totals[..., 0] / (2 * totals[..., 1] * totals[..., 2]), 1.0)
 
 
 def _rows_by_code(codes: NDArray[np.int32]) -> tuple[Indices, Indices]:
@@ -189,8 +206,9 @@ def _rows_by_code(codes: NDArray[np.int32]) -> tuple[Indices, Indices]:
     keys = codes.astype(np.intp) << row_bits
     keys += np.arange(len(codes))
     keys.sort()
+    bounds = keys.searchsorted(np.arange((keys[-1] >> row_bits) + 2) << row_bits)
     keys &= (1 << row_bits) - 1
-    return keys, np.append(0, np.bincount(codes).cumsum())
+    return keys, bounds
 
 
 def _group_aucs(

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith._evaluate.inputs import is_single
 from oddsmith._input.columns import length, read_column, refuse_missing
-from oddsmith._input.factors import Factor, as_factor, listed, recode, without_unused
+from oddsmith._input.factors import Factor, as_factor, listed, without_unused
 from oddsmith._input.vectors import check_aligned, check_length, weight_vector
+from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import read_number
 from oddsmith._results import Result, cell
 
 MAX_CLASSES = 5000
+_ROWS_FOR_THREADS = 50_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,7 +202,9 @@ class ConfusionMatrix(Result):
         return title, chain([["", *self.classes, "sensitivity", "precision"]], body)
 
 
-def confusion(y: Any, predicted: Any, weights: Any = None) -> ConfusionMatrix:
+def confusion(
+    y: Any, predicted: Any, weights: Any = None, *, n_threads: int | None = None
+) -> ConfusionMatrix:
     """Count observed against predicted classes, for any number of classes.
 
     Parameters
@@ -208,6 +213,8 @@ def confusion(y: Any, predicted: Any, weights: Any = None) -> ConfusionMatrix:
         Class labels. For scores and a cutoff, use `roc(y, score).at(cutoff)`.
     weights : array-like, optional
         Counts.
+    n_threads : int, optional
+        By default, the cores that this process may use.
 
     Returns
     -------
@@ -215,8 +222,12 @@ def confusion(y: Any, predicted: Any, weights: Any = None) -> ConfusionMatrix:
         Its classes are those of `y` in declared or sorted order, then any that were only predicted.
     """
     check_aligned(y=y, predicted=predicted, weights=weights)
-    codes, classes = _labels(y, "y")
-    guesses, guessed = _labels(predicted, "predicted")
+    n_threads = thread_count(n_threads)
+    (codes, classes), (guesses, guessed) = parallel_map(
+        lambda named: _labels(*named),
+        [(y, "y"), (predicted, "predicted")],
+        n_threads if not is_single(y) and len(y) > _ROWS_FOR_THREADS else 1,
+    )
     check_length(len(guesses), len(codes), "predicted")
     weights = None if weights is None else weight_vector(weights, len(codes))
     code_of = {label: code for code, label in enumerate(dict.fromkeys(classes + guessed))}
@@ -227,9 +238,12 @@ def confusion(y: Any, predicted: Any, weights: Any = None) -> ConfusionMatrix:
         )
     if size > MAX_CLASSES:
         raise ValueError(f"y and predicted hold {size:,} classes; the limit is {MAX_CLASSES:,}")
-    cells = codes * size + recode(guesses, [code_of[label] for label in guessed])
-    counts = np.bincount(cells, weights, size * size).astype(np.float64)
-    return ConfusionMatrix(counts.reshape(size, size), tuple(code_of))
+    cells = codes * len(guessed)
+    cells += guesses
+    found = np.bincount(cells, weights, len(classes) * len(guessed)).reshape(len(classes), -1)
+    counts = np.zeros((size, size))
+    counts[: len(classes), [code_of[label] for label in guessed]] = found
+    return ConfusionMatrix(counts, tuple(code_of))
 
 
 def _labels(values: Any, name: str) -> Factor:
@@ -239,7 +253,7 @@ def _labels(values: Any, name: str) -> Factor:
     refuse_missing(column, name)
     if not isinstance(column, Factor) and column.dtype.kind == "f":
         fractional = column != np.floor(column)
-        if fractional.any():
+        if np.count_nonzero(fractional):
             raise ValueError(
                 f"{name} must hold class labels, but holds {column[fractional.argmax()]} in row "
                 f"{fractional.argmax()}; for scores, use roc(y, score).at(cutoff)"

@@ -21,24 +21,31 @@ from oddsmith._input.vectors import (
     refuse_value,
     weight_vector,
 )
-from oddsmith._kernels.columns import is_kernel_ready
+from oddsmith._kernels.columns import is_kernel_ready, split_two_values
+from oddsmith._kernels.sweep import largest_weight
 from oddsmith._matrix import Floats, Mask
 
 # Aligned float32 or float64 with any strides. Infinities are scores; the kernels find NaN.
 Scores: TypeAlias = NDArray[np.floating[Any]]
 
 SUM_TOLERANCE = 1e-3
+_FLOAT64 = np.dtype(np.float64)
+_UNINDEXED = frozenset([np.ndarray, type(None), int, float])
 
 
 def binary_rows(
     y: Any, weights: Any, positive: Any, **others: Any
 ) -> tuple[Mask, tuple[Any, Any], Floats | None]:
     """Return the positive rows, the labels and the weights; `others` must align with them."""
-    check_aligned(y=y, weights=weights, **others)
-    is_positive, labels = encode_binary(y, positive)
+    for value in y, weights, *others.values():
+        if type(value) not in _UNINDEXED:
+            check_aligned(y=y, weights=weights, **others)
+            break
+    split = type(y) is np.ndarray and positive is None and split_two_values(y)
+    is_positive, labels = split or encode_binary(y, positive)
     if weights is None:
         return is_positive, labels, None
-    return is_positive, labels, weight_vector(weights, len(is_positive))
+    return is_positive, labels, _weights(weights, len(is_positive))
 
 
 def class_rows(
@@ -47,7 +54,14 @@ def class_rows(
     """Return the class numbers, the classes and the weights; `others` must align with them."""
     check_aligned(y=y, weights=weights, **others)
     codes, classes = encode_classes(y)
-    return codes, classes, None if weights is None else weight_vector(weights, len(codes))
+    return codes, classes, None if weights is None else _weights(weights, len(codes))
+
+
+def _weights(values: Any, n_rows: int) -> Floats:
+    """`weight_vector`, in one pass for an array that gives no cause for a message."""
+    is_vector = type(values) is np.ndarray and values.shape == (n_rows,) and values.flags.carray
+    is_clean = is_vector and values.dtype is _FLOAT64 and largest_weight(values) > 0
+    return values if is_clean else weight_vector(values, n_rows)
 
 
 def check_class_totals(totals: Sequence[float] | Floats, labels: Sequence[Any]) -> None:
@@ -63,12 +77,9 @@ def is_single(value: Any) -> bool:
 
 def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
     """Read a vector, or a matrix with a column of scores for each model or class."""
-    if type(values) is np.ndarray:
-        if values.shape == (n_rows,) and is_kernel_ready(values):
-            return values
-    elif is_series(values):
+    if values.ndim == 1 if type(values) is np.ndarray else is_series(values):
         return score_vector(values, name, n_rows)
-    elif not library_of(values) and not np.ma.isMA(values):
+    if type(values) is not np.ndarray and not library_of(values) and not np.ma.isMA(values):
         values = as_array(values, name)
     if len(getattr(values, "shape", ())) != 2:
         return score_vector(values, name, n_rows)
@@ -89,6 +100,8 @@ def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
 
 
 def score_vector(values: Any, name: str, n_rows: int | None) -> Scores:
+    if type(values) is np.ndarray and values.shape == (n_rows,) and is_kernel_ready(values):
+        return values
     column = read_column(values, name)
     scores = float_vector(column, name) if isinstance(column, Factor) else _as_scores(column, name)
     if n_rows is not None:

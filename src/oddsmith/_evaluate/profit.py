@@ -100,15 +100,15 @@ def profit_curve(
     n_rows = len(is_positive)
     scores = score_vector(score, "score", n_rows)
     cost_fp, cost_fn, gain_tp, gain_tn = (_stake(*item, n_rows) for item in stakes.items())
+    if not any(map(np.count_nonzero, (cost_fp, gain_tp, cost_fn, gain_tn))):
+        raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
     n_threads = thread_count(n_threads)
     try:
-        thresholds, profit, matters = profits(
+        thresholds, profit = profits(
             is_positive, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, n_threads
         )
     except FloatingPointError:
         refuse_nan(scores, "score")
-    if not matters:
-        raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
     return ProfitCurve(thresholds, profit, labels)
 
 

@@ -10,10 +10,11 @@ from oddsmith._matrix import Floats
 from oddsmith._options import check_choice
 
 _KINDS = {kind.name.lower(): kind for kind in Kind}
+_TYPES = tuple(_KINDS)
 
 
 def residuals(training: Training, type: str) -> Floats:
-    check_choice(type, "type", tuple(_KINDS))
+    check_choice(type, "type", _TYPES)
     find = _of_classes if training.fit.coef.ndim == 2 else _of_one_output
     return training.in_place(find(training, type))
 

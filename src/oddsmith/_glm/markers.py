@@ -44,7 +44,7 @@ class NullModel:
         self.df_residual = count_observations(problem) - len(covariates) - 1
         if loss.quadratic:
             # A marker's products with these give its least-squares fit.
-            self.probes = np.vstack([self.information, slope, covariates])
+            self.probes = np.concatenate([[self.information, slope], covariates])
             if loss.row_weights is not None:
                 self.probes[2:] *= loss.row_weights
 

@@ -185,6 +185,11 @@ def prepare_again(
 ) -> tuple[Problem, int]:
     """Read training data with a fit's own recipe. Also return its length before any dropping."""
     outcome = recipe.outcome
+    is_bare = not (drop or recipe.needs_offset) and all(v is None for v in extras.values())
+    if is_bare and type(data) is type(y) is np.ndarray:
+        problem = _of_clean_arrays(data, y, outcome.family or "", recipe.intercept)
+        if problem and (problem.recipe.source, problem.recipe.outcome) == (recipe.source, outcome):
+            return problem, len(y)
     if outcome.node is not None and y is not None:
         raise ValueError("the formula finds the response in the data: leave out y")
     if outcome.node is None and y is None:

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from oddsmith._matrix import Floats, Indices
 
+def largest_weight(weights: Floats) -> float: ...
 def area(
     labels: NDArray[np.bool_], scores: NDArray[Any], weights: Floats | None, n_threads: int
 ) -> tuple[float, float, float]: ...
