@@ -17,6 +17,7 @@ from oddsmith._kernels.scored_rows cimport (
     rows_of,
     score_at,
 )
+from oddsmith._kernels.simd cimport prefetch_near
 
 cnp.import_array()
 
@@ -138,9 +139,12 @@ cdef int scatter_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogi
     for i in range(rows.n):
         place = places[job.bucket_of_row[start + i]]
         places[job.bucket_of_row[start + i]] = place + 1
+        # There are too many streams for the processor to see them coming.
+        prefetch_near(job.scores + place + 16)
         job.scores[place] = score_at(rows, i)
         job.labels[place] = rows.labels[i]
         if rows.weights:
+            prefetch_near(job.weights + place + 16)
             job.weights[place] = rows.weights[i]
     return 0
 

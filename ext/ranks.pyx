@@ -38,21 +38,25 @@ cdef int sort_task(void* context, Py_ssize_t index, int slot) except -1 nogil:
 
 @cython.final
 cdef class Ranking:
-    """The scores in descending order. Each one's tag is its row number plus 1, and is negative
-    for a negative row: it goes through the sort in the place of a weight."""
+    """The scores in descending order, each with a tag.
+
+    A tag is the row's number plus 1, negated for a negative row. It is sorted as a weight would be.
+    """
 
     cdef Py_ssize_t n
     cdef double* scores
     cdef double* tags
     cdef tuple owners  # Of the two, each with one spare value in front.
+    cdef object spare  # Like those, and free to use: fresh memory costs a fault for every page.
 
     def __init__(self, labels, scores, int n_threads):
         cdef Sorting job
         self.n = len(scores)
         numbers = np.arange(self.n + 1.0)
-        self.owners = (
-            np.empty(self.n + 1), np.empty(self.n + 1) if self.n > ONE_RUN_ROWS else numbers
-        )
+        first, second = np.empty(self.n + 1), np.empty(self.n + 1)
+        self.owners, self.spare = (first, numbers), second
+        if self.n > ONE_RUN_ROWS:
+            self.owners, self.spare = (first, second), numbers
         in_order, tags = self.owners[0][1:], self.owners[1][1:]
         if self.n > ONE_RUN_ROWS:
             labels, bounds = partition(
@@ -80,7 +84,7 @@ def placements(labels, scores, weights, int n_threads):
     cdef Py_ssize_t i, stop, start = 0, n = ranking.n
     cdef const double* counts = doubles(weights, n)
     cdef const double* tags = ranking.tags
-    result = np.empty(n)
+    result = ranking.spare[1:]
     cdef double* out = doubles(result, n)
     cdef double[2] above
     cdef double count, gain, tp = 0, fp = 0, area = 0, fp_before
@@ -165,8 +169,7 @@ def profits(labels, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, int n_t
     # The points take the place of the rows that they come from.
     cdef double* edges = ranking.scores - 1
     cdef double* totals = ranking.tags - 1
-    spare = np.empty(n + 1)
-    cdef double* cleared = doubles(spare, n + 1)
+    cdef double* cleared = doubles(ranking.spare, n + 1)
     cdef const double* in_order = ranking.scores
     cdef Stakes stakes
     cdef double edge = NAN, flagged = 0, tied = 0
