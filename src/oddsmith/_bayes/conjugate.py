@@ -14,12 +14,12 @@ from oddsmith._bayes.priors import positive_number, positive_pair
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
 from oddsmith._families import find_family
-from oddsmith._glm.influence import predictor_covariances
 from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.kernel_algebra import Factor
 from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.spread import predictor_covariances
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import Model
 from oddsmith._options import check_choice

@@ -37,7 +37,8 @@ def marginal_effects(
         raise ValueError("there are no variables to take the effects of")
     rows = Rows(fit, data, weights, offset, thread_count(n_threads))
     linear, levels_of = _linear_columns(fit.recipe, using), fit.recipe.variables
-    parts, labels, owners = [], [], []
+    parts, labels = [], []
+    owners: list[str] = []
     for is_linear, run in groupby(names, linear.__contains__):
         group = list(run)
         if is_linear:

@@ -22,7 +22,7 @@ from oddsmith._input.vectors import check_aligned, check_length, float_vector
 from oddsmith._kernels.columns import is_kernel_ready, joined
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.scan import Outcome
-from oddsmith._matrix import Floats, Matrix
+from oddsmith._matrix import Block, Floats, Matrix
 from oddsmith._results import Frozen, read_only
 
 _BLOCK_VALUES = 4_000_000  # Markers that need converting are converted this many at a time.
@@ -167,7 +167,7 @@ def _blocks(markers: Any, table: Any, n_rows: int) -> Iterator[Matrix]:
     if table is not None:
         for first in range(0, len(table.names), width):
             columns, count = table.read(table.names[first : first + width])
-            blocks = [
+            blocks: list[Block] = [
                 column
                 if isinstance(column, np.ndarray) and is_kernel_ready(column)
                 else float_vector(column, column_title(name))

@@ -11,13 +11,13 @@ import numpy as np
 from oddsmith._families import find_family
 from oddsmith._glm.api import glm
 from oddsmith._glm.estimate import estimate, public_coefficients
-from oddsmith._glm.influence import predictor_covariances
 from oddsmith._glm.table import Table
 from oddsmith._input import prepare
 from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_aligned, check_finite, check_length, float_vector
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import parallel_map, thread_count
+from oddsmith._kernels.spread import predictor_covariances
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats
 from oddsmith._options import read_count

@@ -10,11 +10,11 @@ import numpy as np
 from oddsmith._families import Family
 from oddsmith._glm.api import fit_problem
 from oddsmith._glm.estimate import estimate
-from oddsmith._glm.influence import predictor_covariances
 from oddsmith._input import Problem, Recipe, refuse_non_finite, to_dense
 from oddsmith._input.syntax import spell, walk
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.spread import predictor_covariances
 from oddsmith._matrix import Floats
 from oddsmith._resampling import (
     Folds,
