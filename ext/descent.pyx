@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
-from oddsmith._kernels.design cimport selection_of
+from oddsmith._kernels.design cimport Design, selection_of
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.products cimport sum_of
 from oddsmith._kernels.quadratic cimport Quadratic
@@ -22,6 +22,8 @@ from oddsmith._kernels.working_set cimport WorkingSet
 cnp.import_array()
 
 cdef int MAX_ITERATIONS = 300
+# Up to this many values, a long path repays one tidy copy of all the columns.
+cdef Py_ssize_t WORTH_COPYING = 1 << 19
 # Without a Gram matrix, a finer tolerance than this is met only where that comes cheaply.
 cdef double SUFFICIENT = 2e-8
 # What a step leaves to gain is put between these multiples of what it gained.
@@ -73,8 +75,13 @@ cdef class Descent(WorkingSet):
         )
         work = np.empty(2 * self.n_slots)
         self.safe, self.unverified = doubles(work, len(work)), False
-        if self.columns.count < self.likelihood.design.n_columns:
-            self.likelihood.design.cache(self.columns)
+        cdef Design design = self.likelihood.design
+        cdef Py_ssize_t n_values = design.n_rows * (design.n_columns - design.n_sparse)
+        if self.columns.count < design.n_columns:
+            design.cache(self.columns)
+        elif count > 20 and n_values <= WORTH_COPYING and not self.likelihood.loss.quadratic:
+            design.cache_room = n_values
+            design.cache(self.columns)
         with nogil:
             solved = solve_batch(self, batch)
             if self.unverified and not (solved == count - 2 and verify(self, batch)):

@@ -48,6 +48,10 @@ cdef class GramModel(Quadratic):
         """Start afresh from the curvature at the likelihood's last evaluation."""
         cdef Py_ssize_t count = self.likelihood.loss.n_rows * self.likelihood.loss.n_outputs
         cdef bint coupled = self.likelihood.loss.coupled
+        self.n_known = self.factor.size = 0
+        self.factor.smallest_pivot = 1
+        if self.likelihood.loss.quadratic:  # Its curvature is the weights, which never change.
+            return 0
         if not self.frozen.curvature:
             self.frozen.curvature = <double*>resized(NULL, (1 + coupled) * count * sizeof(double))
             self.frozen.share = self.frozen.curvature + count
@@ -55,8 +59,6 @@ cdef class GramModel(Quadratic):
         if coupled:
             memcpy(self.frozen.share, self.likelihood.rows.share, count * sizeof(double))
         self.frozen_total, self.scale = sum_of(self.frozen.curvature, count), 1
-        self.n_known = self.factor.size = 0
-        self.factor.smallest_pivot = 1
         return 0
 
     cdef double rescale(self) noexcept nogil:
@@ -130,8 +132,11 @@ cdef int add_rows(GramModel self) except -1 nogil:
             not self.likelihood.loss.quadratic
             or self.size >= 64 and n_rows >= max(30 * self.size, 1e9 / self.size / self.size)
         )
+    cdef Derivatives rows = self.frozen
+    if self.likelihood.loss.quadratic:
+        rows.curvature = <double*>self.likelihood.loss.weights
     self.likelihood.hessian(
-        self.frozen, self.coordinates, self.n_known, self.size, self.matrix, step, self.is_rough
+        rows, self.coordinates, self.n_known, self.size, self.matrix, step, self.is_rough
     )
     for first from self.n_known <= first < self.size by 16:
         for j in range(min(first + 16, self.size)):

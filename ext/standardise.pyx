@@ -7,6 +7,8 @@ from libc.math cimport INFINITY, sqrt
 
 from oddsmith._kernels.arrays cimport doubles, indices
 from oddsmith._kernels.design cimport Design
+from oddsmith._kernels.likelihood cimport Likelihood
+from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 from oddsmith._kernels.penalty cimport Penalty
 
 cnp.import_array()
@@ -23,6 +25,32 @@ cdef Setting setting_of(given, Py_ssize_t count) except *:
 
 cdef inline double setting_at(Setting setting, Py_ssize_t j) noexcept nogil:
     return setting.values[j] if setting.values else setting.value
+
+
+def null_moments(Likelihood likelihood not None):
+    """Return each column's weighted sum, gradient for each output, and weighted sum of squares.
+
+    The last evaluation must have been of the intercepts alone.
+    """
+    cdef Design design = likelihood.design
+    cdef Py_ssize_t i, n_rows = design.n_rows, n_sums = 1 + likelihood.loss.n_outputs
+    cdef const double* weights = likelihood.loss.weights
+    # The row before the slopes holds a constant, so it can lend its room to the weights.
+    cdef double* values = likelihood.rows.slope - n_rows
+    if values != likelihood.eta + (n_sums - 2) * n_rows:
+        raise ValueError("the slopes must follow the linear predictors")
+    cdef double constant = values[0] if n_rows else 0
+    result = np.empty((n_sums + 1, design.n_columns))
+    cdef Sweep request = new_sweep(design.everything, n_sums, values)
+    request.products = doubles(result, result.size)
+    request.squares = request.products + n_sums * design.n_columns
+    with nogil:
+        for i in range(n_rows):
+            values[i] = weights[i] if weights else 1
+        sweep(design, &request)
+        for i in range(n_rows):
+            values[i] = constant
+    return result
 
 
 def spreads(Design design not None, cnp.ndarray sums not None, double weight, bint unshift):

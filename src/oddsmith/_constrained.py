@@ -25,6 +25,7 @@ from oddsmith._penalised.path import model_of
 from oddsmith._penalised.penalty import Penalty
 
 _STRIDE = 4.0
+_GAUSSIAN_TOLERANCE = 1e-11  # Which its Gram matrix can usually meet without a pass over the data.
 _LEAST_RATIO = 1e-11  # Of lambda to its largest useful value.
 
 
@@ -133,9 +134,10 @@ class _Route:
         )
 
     def _solve(self, lam: float) -> _Point:
-        found = self.fitter.solve(np.array([lam]), SINGLE_TOLERANCE)
-        objective, coef = self.fitter.objective, found.coef[0]
-        start = int(objective.design.intercept)
+        objective = self.fitter.objective
+        tolerance = _GAUSSIAN_TOLERANCE if objective.loss.quadratic else SINGLE_TOLERANCE
+        found = self.fitter.solve(np.array([lam]), tolerance)
+        coef, start = found.coef[0], int(objective.design.intercept)
         scaled = np.abs(coef[start:].T * objective.scale[found.columns[start:] - start])
         norm = float((scaled**self.power).sum() ** (1 / self.power))
         return _Point(lam, norm, self._deviance(found.loss[0]), found.columns, coef)

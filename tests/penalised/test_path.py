@@ -142,3 +142,11 @@ def test_a_factor_has_one_degree_of_freedom_fewer_than_levels(family, l1_ratio):
     )
     assert path.df[-1] == path.df.max() == fit.rank
     assert path.aic[-1] == pytest.approx(fit.aic, abs=0.01)
+
+
+def test_wide_ridge_on_columns_that_are_large_before_centring():
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        X, y = 2.5 + rng.normal(size=(150, 3000)), rng.integers(2, size=150)
+        coef = om.elastic_net(X, y, lam=0.5, l1_ratio=0).coef
+        assert descent.kkt_residual(X, y, coef, 0.5, l1_ratio=0) < 1e-7

@@ -1,6 +1,8 @@
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._matrix import Floats, Indices
 
+def null_moments(likelihood: Likelihood) -> Floats: ...
 def spreads(
     design: Design, sums: Floats, weight: float, unshift: bool
 ) -> tuple[Floats, Floats, bool]: ...

@@ -15,7 +15,7 @@ from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments
-from oddsmith._kernels.standardise import spreads, tabulate
+from oddsmith._kernels.standardise import null_moments, spreads, tabulate
 from oddsmith._matrix import Floats, Indices, Mask
 from oddsmith._penalised.penalty import Penalty
 
@@ -77,13 +77,11 @@ class Objective:
     def _moments(self) -> tuple[Floats, Floats, Floats]:
         """Return the gradient, and each predictor's mean (less its shift) and spread."""
         problem, design, weights = self.problem, self.design, self.loss.row_weights
-        rows = np.empty((1 + self.loss.n_outputs, design.n_rows))
-        rows[0], rows[1:] = 1 if weights is None else weights, self.likelihood.slopes
-        sums = moments(design, rows)
+        sums = null_moments(self.likelihood)
         gradient, total = sums[1:-1].copy(), self.loss.total_weight
         if not design.intercept:  # Its columns are not shifted, so their variances could cancel.
             design = Design(problem.matrix, True, design.n_threads, True, weights)
-            sums = moments(design, rows[0])
+            sums = moments(design, np.ones(design.n_rows) if weights is None else weights)
         mean, spread, is_ordinary = spreads(design, sums, total, not self.design.intercept)
         if not is_ordinary:
             refuse_non_finite(problem.matrix, problem.recipe, problem.rows)

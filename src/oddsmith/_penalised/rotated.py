@@ -25,8 +25,12 @@ class Rotated(Scaled):
     def __init__(self, objective: Objective, family: Family) -> None:
         super().__init__(objective)
         problem, design, size = objective.problem, self.design, self.reduced.size
-        damping = np.array([_DAMPING * self.largest])
-        self.multipliers, inverse, _ = self.reduced.factor(np.zeros(size), damping)[0]
+        while True:
+            damping = np.array([_DAMPING * self.largest])
+            self.multipliers, inverse, _ = self.reduced.factor(np.zeros(size), damping)[0]
+            if not 0 < self.largest < np.inf or ((inverse > 0) & (inverse < np.inf)).all():
+                break
+            self.largest *= 10  # The products were rounded at their size before centring.
         self.diagonal = inverse**-0.5
         root = np.diag(self.diagonal)
         root.flat[1 :: size + 1] = self.multipliers[1:] * self.diagonal[:-1]
