@@ -32,21 +32,23 @@ class NullModel:
         self.problem, self.family, self.drop, self.n_threads = problem, family, drop, n_threads
         target, intercept = family.target(problem), problem.recipe.intercept
         loss, n_rows = target.loss, len(problem.y)
-        eta, covariates, separated = np.zeros((1, n_rows)), np.zeros((0, n_rows)), False
+        separated = False
         if intercept or not _is_all_zero(problem.matrix):
             found = estimate(problem, target, firth=False, want_root=True, n_threads=n_threads)
             assert found.root is not None
             loss, separated = found.loss, found.separation is not None
-            eta = multiply(found.basis.design, found.coef)
-            covariates = multiply(found.basis.design, found.root.T[found.root.any(axis=0)])
-        self.value, slope, self.information = loss.derivatives(eta[0], expected=True)
-        self.loss, self.eta, self.covariates, self.separated = loss, eta[0], covariates, separated
-        self.df_residual = count_observations(problem) - len(covariates) - 1
-        if loss.quadratic:
-            # A marker's products with these give its least-squares fit.
-            self.probes = np.concatenate([[self.information, slope], covariates])
-            if loss.row_weights is not None:
-                self.probes[2:] *= loss.row_weights
+            axes = found.root.T[found.root.any(axis=0)]
+            rows = multiply(found.basis.design, np.concatenate([found.coef, 0 * found.coef, axes]))
+        else:
+            rows = np.zeros((2, n_rows))
+        self.eta, self.covariates = rows[0].copy(), rows[2:]
+        self.value, rows[1], rows[0] = loss.derivatives(self.eta, expected=True)
+        self.loss, self.information, self.separated = loss, rows[0], separated
+        self.df_residual = count_observations(problem) - len(self.covariates) - 1
+        # A marker's products with these give its least-squares fit.
+        self.probes = rows
+        if loss.quadratic and loss.row_weights is not None:
+            self.probes = np.concatenate([rows[:2], self.covariates * loss.row_weights])
 
     @cached_property
     def fitters(self) -> list[Fitter]:

@@ -223,6 +223,9 @@ def read_again(
     table = recipe._table(data)
     if table is None:
         check_aligned(y=y, **given)
+        if not drop and getattr(data, "ndim", None) == 2:  # `recipe.matrix` will convert it.
+            rows.complete(data.shape[0], {}, observed, given)
+            return data, rows
         matrix = array_matrix(data, "X")
         rows.complete(matrix.n_rows, {}, observed, given, incomplete_rows(matrix) if drop else None)
         return (data if rows.kept is None else rows.keep(matrix).blocks[0]), rows
