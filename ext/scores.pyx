@@ -14,7 +14,6 @@ cnp.import_array()
 cdef enum:
     BAND = 1 << 15
     TASK_ENTRIES = 1 << 15
-    MAX_PARTIAL_SUMS = 4
 
 ctypedef fused index:
     int32_t
@@ -24,13 +23,13 @@ ctypedef fused real:
     double
     float
 
-# A CSR or CSC array. A line is a row of the first, or a column of the second.
+# A CSR or CSC array.
 cdef struct Compressed:
     const void* starts
     const void* places
     const void* values
     bint by_rows, is_wide, is_single, is_sound
-    Py_ssize_t n_lines, line_length, n_entries, n_chunks, n_outputs
+    Py_ssize_t n_rows, n_columns, n_entries, n_bands, n_outputs
     const double* coef  # For each output, the intercept and the slopes.
     double* eta
 
@@ -73,59 +72,82 @@ def add_coded(cnp.ndarray eta not None, block, cnp.ndarray coef not None, int n_
         pool.run(add_band, &job, (job.n_rows + BAND - 1) // BAND, n_threads)
 
 
-cdef bint multiply_lines(
-    Compressed job, const index* starts, const index* places, const real* values,
-    Py_ssize_t first, Py_ssize_t last,
+cdef bint multiply_rows(
+    Compressed job, const index* starts, const real* values, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    """Multiply for one output. Stop, and return False, at an index that is out of range."""
-    cdef Py_ssize_t line, k, start, stop
-    cdef const double* slopes = job.coef + 1
-    cdef double total, factor
-    for line in range(first, last):
-        start, stop = starts[line], starts[line + 1]
+    cdef const index* places = <const index*>job.places
+    cdef Py_ssize_t row, k, start, stop
+    cdef double total
+    for row in range(first, last):
+        start, stop, total = starts[row], starts[row + 1], job.coef[0]
         if not 0 <= start <= stop <= job.n_entries:
             return False
-        if job.by_rows:
-            total = job.coef[0]
-            for k in range(start, stop):
-                if <size_t>places[k] >= <size_t>job.line_length:
-                    return False
-                total += slopes[places[k]] * values[k]
-            job.eta[line] = total
-        else:
-            factor = slopes[line]
-            for k in range(start, stop):
-                if <size_t>places[k] >= <size_t>job.line_length:
-                    return False
-                job.eta[places[k]] += factor * values[k]
+        for k in range(start, stop):
+            if <size_t>places[k] >= <size_t>job.n_columns:
+                return False
+            total += job.coef[1 + places[k]] * values[k]
+        job.eta[row] = total
     return True
 
 
-cdef bint multiply_typed(
-    Compressed job, const index* starts, Py_ssize_t first, Py_ssize_t last
+cdef inline Py_ssize_t first_from(
+    const index* places, Py_ssize_t low, Py_ssize_t high, Py_ssize_t row
 ) noexcept nogil:
+    cdef Py_ssize_t middle
+    while low < high:
+        middle = (low + high) // 2
+        if places[middle] < row:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef bint multiply_columns(
+    Compressed job, const index* starts, const real* values, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """Bands share out a column's entries, so in an unsorted one, some band meets a stray row."""
     cdef const index* places = <const index*>job.places
-    if job.is_single:
-        return multiply_lines(job, starts, places, <const float*>job.values, first, last)
-    return multiply_lines(job, starts, places, <const double*>job.values, first, last)
+    cdef Py_ssize_t j, k, start, stop, low, high
+    cdef double factor
+    for k in range(first, last):
+        job.eta[k] = job.coef[0]
+    for j in range(job.n_columns):
+        start, stop, factor = starts[j], starts[j + 1], job.coef[1 + j]
+        if not 0 <= start <= stop <= job.n_entries:
+            return False
+        low = first_from(places, start, stop, first) if first else start
+        high = first_from(places, start, stop, last) if last < job.n_rows else stop
+        if low > high:
+            return False
+        for k in range(low, high):
+            if <size_t>(places[k] - first) >= <size_t>(last - first):
+                return False
+            job.eta[places[k]] += factor * values[k]
+    return True
 
 
-cdef int multiply_chunk(void* context, Py_ssize_t task, int slot) except -1 nogil:
-    cdef Compressed job = (<Compressed*>context)[0]
-    cdef Py_ssize_t row, chunk = task // job.n_outputs, output = task % job.n_outputs
-    cdef Py_ssize_t first = chunk * job.n_lines // job.n_chunks
-    cdef Py_ssize_t last = (chunk + 1) * job.n_lines // job.n_chunks
+cdef bint multiply_typed(Compressed job, const index* starts, Py_ssize_t band) noexcept nogil:
+    """Multiply one band of rows for one output. Return False at an index that is out of place."""
+    cdef Py_ssize_t first = band * job.n_rows // job.n_bands
+    cdef Py_ssize_t last = (band + 1) * job.n_rows // job.n_bands
+    if job.by_rows and job.is_single:
+        return multiply_rows(job, starts, <const float*>job.values, first, last)
     if job.by_rows:
-        job.coef += output * (job.line_length + 1)
-        job.eta += output * job.n_lines
-    else:
-        job.coef += output * (job.n_lines + 1)
-        job.eta += task * job.line_length
-        for row in range(job.line_length):
-            job.eta[row] = 0 if chunk else job.coef[0]
+        return multiply_rows(job, starts, <const double*>job.values, first, last)
+    if job.is_single:
+        return multiply_columns(job, starts, <const float*>job.values, first, last)
+    return multiply_columns(job, starts, <const double*>job.values, first, last)
+
+
+cdef int multiply_band(void* context, Py_ssize_t task, int slot) except -1 nogil:
+    cdef Compressed job = (<Compressed*>context)[0]
+    cdef Py_ssize_t band = task // job.n_outputs, output = task % job.n_outputs
+    job.coef += output * (job.n_columns + 1)
+    job.eta += output * job.n_rows
     if not (
-        multiply_typed(job, <const int64_t*>job.starts, first, last) if job.is_wide
-        else multiply_typed(job, <const int32_t*>job.starts, first, last)
+        multiply_typed(job, <const int64_t*>job.starts, band) if job.is_wide
+        else multiply_typed(job, <const int32_t*>job.starts, band)
     ):
         (<Compressed*>context).is_sound = False
     return 0
@@ -146,14 +168,14 @@ def multiply_compressed(X, values, cnp.ndarray coef not None, int n_threads):
     """
     cdef Compressed job
     starts, places = X.indptr, X.indices
-    n_rows, n_columns = X.shape
+    job.n_rows, job.n_columns = X.shape
     job.by_rows, job.is_sound = X.format == "csr", True
-    job.n_lines, job.line_length = (n_rows, n_columns) if job.by_rows else (n_columns, n_rows)
+    cdef Py_ssize_t n_lines = job.n_rows if job.by_rows else job.n_columns
     job.is_wide = is_vector_of(starts, cnp.NPY_INT64, 0)
     cdef int index_type = cnp.NPY_INT64 if job.is_wide else cnp.NPY_INT32
-    if not (is_vector_of(starts, index_type, 1) and len(starts) == job.n_lines + 1):
+    if not (is_vector_of(starts, index_type, 1) and len(starts) == n_lines + 1):
         return None
-    job.n_entries = starts[job.n_lines]
+    job.n_entries = starts[n_lines]
     job.is_single = is_vector_of(values, cnp.NPY_FLOAT32, job.n_entries)
     if starts[0] or not is_vector_of(places, index_type, job.n_entries) or not (
         job.is_single or is_vector_of(values, cnp.NPY_FLOAT64, job.n_entries)
@@ -161,23 +183,34 @@ def multiply_compressed(X, values, cnp.ndarray coef not None, int n_threads):
         return None
     job.starts, job.places = cnp.PyArray_DATA(starts), cnp.PyArray_DATA(places)
     job.values, job.n_outputs = cnp.PyArray_DATA(values), len(coef)
-    job.coef = doubles(coef, job.n_outputs * (n_columns + 1))
-    job.n_chunks = max(min(job.n_entries // TASK_ENTRIES, job.n_lines), 1)
+    job.coef = doubles(coef, job.n_outputs * (job.n_columns + 1))
+    job.n_bands = min(job.n_entries // TASK_ENTRIES, job.n_rows)
     if not job.by_rows:
-        # Each chunk of columns has sums of its own, which must be worth adding up.
-        job.n_chunks = min(job.n_chunks, MAX_PARTIAL_SUMS, job.n_entries // (4 * n_rows + 1) + 1)
-        job.n_chunks = 1 if job.n_outputs > 1 else job.n_chunks - (job.n_chunks == 3)
-    eta = np.empty((job.n_outputs if job.by_rows else job.n_outputs * job.n_chunks, n_rows))
+        # Each band searches each column, which long runs of entries must repay.
+        job.n_bands = min(job.n_bands, job.n_entries // (128 * n_lines + 1), job.n_rows // BAND + 2)
+    job.n_bands = max(job.n_bands - job.n_bands % 2, 1)
+    eta = np.empty((job.n_outputs, job.n_rows))
     job.eta = doubles(eta, eta.size)
     n_threads = n_threads if job.n_entries > TASK_ENTRIES else 1
     with nogil:
-        pool.run(multiply_chunk, &job, job.n_chunks * job.n_outputs, n_threads)
-    if not job.is_sound:
-        return None
-    if len(eta) == job.n_outputs:
-        return eta
-    with np.errstate(all="ignore"):
-        return eta.sum(axis=0, keepdims=True)
+        pool.run(multiply_band, &job, job.n_bands * job.n_outputs, n_threads)
+    return eta if job.is_sound else None
+
+
+def labels_by_sign(cnp.ndarray scores not None, cnp.ndarray labels not None):
+    """Return `labels[1]` where a score is at least 0, and `labels[0]` elsewhere."""
+    cdef Py_ssize_t i, n = len(scores)
+    if labels.dtype.kind not in "biuf" or labels.itemsize != 8:
+        return labels.take(scores >= 0)
+    cdef const double* values = doubles(scores, n)
+    cdef cnp.ndarray pair = labels.take([0, 1]), result = np.empty(n, labels.dtype)
+    cdef const int64_t* words = <int64_t*>cnp.PyArray_DATA(pair)
+    cdef int64_t low = words[0], high = words[1]
+    cdef int64_t* out = <int64_t*>cnp.PyArray_DATA(result)
+    with nogil:
+        for i in range(n):
+            out[i] = high if values[i] >= 0 else low
+    return result
 
 
 def plain_numbers(dict row not None, list names not None, frozenset types not None):

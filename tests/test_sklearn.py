@@ -161,3 +161,24 @@ def test_groups_rules_and_mixing_reach_cv_path():
     curve = om.cv_path(X, y, folds=GroupKFold(4), groups=groups, weights=WEIGHTS, l1_ratio=[0.5, 1])
     assert (fitted.lam_, fitted.l1_ratio_) == (curve.lam_1se, curve.l1_ratio)
     np.testing.assert_array_equal(coefficients(fitted), curve.model().coef)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda y: np.where(y, "yes", "no"),
+        lambda y: pd.Series(np.where(y, "yes", "no")),
+        lambda y: pd.Series(pd.Categorical(np.where(y, "yes", "no"), ["yes", "other", "no"])),
+        lambda y: pd.Series(pd.Categorical(np.where(y, 7, 2), [7, 2])),
+        lambda y: pd.Series(y, dtype="boolean"),
+        lambda y: y.astype(np.int16),
+        lambda y: y.astype(int).tolist(),
+    ],
+)
+def test_classes_are_sorted_however_the_labels_come(spell):
+    X, y = logit_case()
+    labels, expected = spell(y), LogisticRegression(class_weight="balanced").fit(X, y)
+    model = LogisticRegression(class_weight="balanced").fit(X, labels)
+    np.testing.assert_array_equal(model.classes_, np.unique(np.asarray(labels)))
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-12)
+    np.testing.assert_array_equal(model.predict(X), model.classes_[expected.predict(X) * 1])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oddsmith._families import Family, find_family
 from oddsmith._input import Recipe
 from oddsmith._input.factors import plain
+from oddsmith._kernels.scores import labels_by_sign
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import Frozen, read_only
@@ -69,6 +70,13 @@ def label_array(classes: tuple[Any, ...]) -> NDArray[Any]:
     return np.array(classes) if is_uniform else np.fromiter(classes, object, len(classes))
 
 
+def likeliest(scores: Floats, labels: NDArray[Any]) -> NDArray[Any]:
+    """Choose by log odds, or from a row of scores for each class."""
+    if scores.ndim == 1:
+        return labels_by_sign(scores, labels)
+    return labels.take(scores.argmax(axis=0))
+
+
 def _published_classes(family: str, classes: Sequence[Any] | None) -> tuple[Any, ...] | None:
     if family in ("gaussian", "poisson"):
         if classes is not None:
@@ -120,6 +128,7 @@ class Model(Frozen, Described):
             'I(sex == "F")'. A multinomial model has a list for each, with a value for every class
             or for every class after the first.
         family, link : str
+            As for `glm`.
         classes : sequence, optional
             The labels: the negative and the positive (by default 0 and 1), or all of the classes.
         levels : dict, optional
@@ -268,8 +277,6 @@ class Model(Frozen, Described):
             eta, moves = eta[1:] - eta[0], None if moves is None else moves[1:]
         eta = self._at_limit(eta, moves, type == "link")
         if type == "class":
-            chosen = eta.argmax(axis=0) if is_multinomial else (eta[0] >= 0).astype(np.intp)
-            labels: NDArray[Any] = label_array(self.classes or ())[chosen]
-            return labels
+            return likeliest(eta if is_multinomial else eta[0], label_array(self.classes or ()))
         result = eta if type == "link" else self._family.mean(eta)
         return result.T if is_multinomial else result[0]

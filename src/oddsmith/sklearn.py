@@ -19,6 +19,7 @@ from oddsmith._input.labels import class_labels
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import check_aligned, weight_vector
 from oddsmith._matrix import Floats
+from oddsmith._model import likeliest
 
 __all__ = ["ElasticNet", "ElasticNetCV", "LogisticRegression", "LogisticRegressionCV"]
 
@@ -182,10 +183,7 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class of each row of `X`."""
-        scores = self.decision_function(X)
-        chosen = scores.argmax(axis=1) if scores.ndim == 2 else scores >= 0
-        labels: NDArray[Any] = self.classes_.take(chosen)
-        return labels
+        return likeliest(self.decision_function(X).T, self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return, for each row of `X`, the probability of each of `classes_`."""

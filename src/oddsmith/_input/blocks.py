@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from oddsmith._input.factors import recode
 from oddsmith._input.vectors import refuse_value
+from oddsmith._kernels.columns import are_complete
 from oddsmith._matrix import Block, Codes, Floats, Indices, Mask, Matrix
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ def _first_non_finite(block: Block) -> tuple[int, int, float] | None:
             return None
         bad = np.flatnonzero(~np.isfinite(block.values) & (block.codes >= 0))
         return (int(bad[0]), int(block.codes[bad[0]]), block.values[bad[0]]) if len(bad) else None
-    if np.isfinite(block.data).all():
+    if are_complete([block.data]):
         return None
     block = block.tocsc()
     bad = np.flatnonzero(~np.isfinite(block.data))

@@ -134,6 +134,9 @@ class Recipe:
         table, evaluator = self._table(data), None
         if table is None:
             matrix = self._matrix_of_array(data, once)
+        elif once and table.names == self._plain_names and (block := table.as_block()) is not None:
+            check_aligned(data=table.source, offset=offset)
+            matrix = Matrix((block,), *block.shape)
         else:
             columns, n_rows = self._read(table, offset, self._only_alone if once else ())
             if once and self._is_plain:
@@ -227,6 +230,10 @@ class Recipe:
         """Whether the matrix is just the variables, in their order."""
         source = self.source
         return isinstance(source, int) or source == layout_of_columns(tuple(source.variables))
+
+    @cached_property
+    def _plain_names(self) -> tuple[str, ...] | None:
+        return tuple(self.variables) if self._is_plain and self.variables else None
 
     @cached_property
     def _only_alone(self) -> frozenset[str]:

@@ -67,6 +67,10 @@ class Table:
         n_rows = self._spread(raw)
         return dict(zip(names, map(read_column, raw.values(), raw), strict=True)), n_rows
 
+    def as_block(self) -> NDArray[Any] | None:
+        """Return all of the columns as one array of exact numbers, if that is quick."""
+        return None
+
     def _columns(self, names: list[str]) -> list[Column]:
         return [read_column(self.raw(name), column_title(name)) for name in names]
 
@@ -122,8 +126,21 @@ def variable_names(schema: Any) -> list[str]:
 class _PandasTable(Table):
     """Takes numeric columns from one array where that saves making a Series of each."""
 
+    def as_block(self) -> NDArray[Any] | None:
+        is_short = len(self.source) <= _SHORT
+        if not (is_short or _is_whole(self.source)):
+            return None
+        block: NDArray[Any] = self.source.to_numpy()
+        if type(block.dtype) not in _NUMBER_TYPES or not (
+            block.dtype.isnative and block.flags.aligned
+        ):
+            return None
+        # Joining columns of several types may have rounded large integers.
+        is_doubted = is_short and block.dtype.kind == "f"
+        return None if is_doubted and not np.abs(block).max(initial=0) < 2**53 else block
+
     def _columns(self, names: list[str]) -> list[Column]:
-        if self._repeated or not 3 < len(names) >= len(self.names) / 20:
+        if self._repeated or len(names) < max(4, len(self.names) / 20):
             return super()._columns(names)
         numbers = self._numbers([self._positions[name] for name in names])
         if len(numbers) == len(names):

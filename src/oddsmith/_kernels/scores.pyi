@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import NDArray
+
 from oddsmith._matrix import Codes, Floats
 
 def add_coded(eta: Floats, block: Codes, coef: Floats, n_threads: int) -> None: ...
@@ -9,3 +11,4 @@ def plain_numbers(
     row: dict[Any, Any], names: list[str], types: frozenset[type]
 ) -> list[Any] | None: ...
 def sum_of_products(factors: list[float], values: Sequence[float]) -> float: ...
+def labels_by_sign(scores: Floats, labels: NDArray[Any]) -> NDArray[Any]: ...
