@@ -4,12 +4,18 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t
+from libc.stdlib cimport free
 
+cimport oddsmith._kernels.compressed as compressed
 cimport oddsmith._kernels.pool as pool
-from oddsmith._kernels.arrays cimport data_of, doubles
+from oddsmith._kernels.arrays cimport data_of, doubles, resized
+from oddsmith._kernels.design cimport SparseRows
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
 
 cdef enum:
     BAND = 1 << 15
@@ -72,21 +78,40 @@ def add_coded(cnp.ndarray eta not None, block, cnp.ndarray coef not None, int n_
         pool.run(add_band, &job, (job.n_rows + BAND - 1) // BAND, n_threads)
 
 
-cdef bint multiply_rows(
+cdef int multiply_rows(
     Compressed job, const index* starts, const real* values, Py_ssize_t first, Py_ssize_t last
-) noexcept nogil:
-    cdef const index* places = <const index*>job.places
-    cdef Py_ssize_t row, k, start, stop
-    cdef double total
-    for row in range(first, last):
-        start, stop, total = starts[row], starts[row + 1], job.coef[0]
-        if not 0 <= start <= stop <= job.n_entries:
-            return False
-        for k in range(start, stop):
-            if <size_t>places[k] >= <size_t>job.n_columns:
-                return False
-            total += job.coef[1 + places[k]] * values[k]
-        job.eta[row] = total
+) except -1 nogil:
+    """Check a band, and give it the types that `SparseRows` has."""
+    cdef Py_ssize_t i, start = starts[first], count = starts[last] - start, n_rows = last - first
+    cdef bint is_sound = 0 <= start <= starts[last] <= job.n_entries
+    cdef const index* places = <const index*>job.places + start
+    cdef index low = 0, high = 0
+    for i in range(first, last):
+        is_sound &= starts[i] <= starts[i + 1]
+    for i in range(count if is_sound else 0):
+        low, high = min(low, places[i]), max(high, places[i])
+    if not is_sound or low < 0 or high >= min(job.n_columns, INT32_MAX):
+        return False
+    cdef Py_ssize_t* ends = <Py_ssize_t*>resized(NULL, 8 * (n_rows + 1) + 12 * count)
+    cdef double* widened = <double*>(ends + n_rows + 1)
+    cdef int32_t* narrowed = <int32_t*>(widened + count)
+    cdef SparseRows block = SparseRows(ends, narrowed, widened)
+    for i in range(n_rows + 1):
+        ends[i] = starts[first + i] - start
+    for i in range(first, last):
+        job.eta[i] = job.coef[0]
+    if index is int32_t:
+        block.columns = places
+    else:
+        for i in range(count):
+            narrowed[i] = places[i]
+    if real is double:
+        block.values = values + start
+    else:
+        for i in range(count):
+            widened[i] = values[start + i]
+    compressed.multiply_compressed(block, 0, n_rows, job.coef + 1, job.eta + first)
+    free(ends)
     return True
 
 
@@ -127,7 +152,7 @@ cdef bint multiply_columns(
     return True
 
 
-cdef bint multiply_typed(Compressed job, const index* starts, Py_ssize_t band) noexcept nogil:
+cdef int multiply_typed(Compressed job, const index* starts, Py_ssize_t band) except -1 nogil:
     """Multiply one band of rows for one output. Return False at an index that is out of place."""
     cdef Py_ssize_t first = band * job.n_rows // job.n_bands
     cdef Py_ssize_t last = (band + 1) * job.n_rows // job.n_bands
@@ -161,7 +186,7 @@ cdef bint is_vector_of(array, int dtype, Py_ssize_t least) except -1:
     )
 
 
-def multiply_compressed(X, values, cnp.ndarray coef not None, int n_threads):
+def multiply_unchecked(X, values, cnp.ndarray coef not None, int n_threads):
     """Return coef [1 X]' for an unchecked CSR or CSC array whose data is `values`.
 
     Return None unless its parts are sound and of the usual types.

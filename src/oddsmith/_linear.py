@@ -15,7 +15,7 @@ from oddsmith._kernels.columns import are_complete
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import correlate, multiply
 from oddsmith._kernels.pool import parallel_map, thread_count
-from oddsmith._kernels.scores import add_coded, multiply_compressed
+from oddsmith._kernels.scores import add_coded, multiply_unchecked
 from oddsmith._matrix import Codes, Floats, Matrix
 
 # Integers are converted this many at a time, so that the floats stay in the cache.
@@ -80,7 +80,7 @@ def _of_compressed(X: Any, intercept: bool, coef: Floats, threads: int) -> Float
         return None
     values = as_float64(X.data, "X.data") if X.dtype.kind in "iu" else X.data
     coef = coef if intercept else np.hstack([np.zeros((len(coef), 1)), coef])
-    return multiply_compressed(X, values, coef, threads)
+    return multiply_unchecked(X, values, coef, threads)
 
 
 def _of_integers(X: NDArray[Any], intercept: bool, coef: Floats, threads: int) -> Floats:

@@ -1,9 +1,9 @@
 import numpy as np
-from scipy import sparse
 import pytest
+from scipy import sparse
 
 from oddsmith._input import to_dense
-from oddsmith._kernels.scores import add_coded, labels_by_sign, multiply_compressed
+from oddsmith._kernels.scores import add_coded, labels_by_sign, multiply_unchecked
 from oddsmith._matrix import Codes, Matrix
 
 
@@ -33,7 +33,7 @@ def scattered(layout, n_rows=70_000, n_columns=12, dtype=np.float64, index=np.in
 @pytest.mark.parametrize(("dtype", "index"), [("f8", "i4"), ("f4", "i8")])
 def test_compressed_products(layout, n_rows, dtype, index):
     X, dense, coef = scattered(layout, n_rows, dtype=dtype, index=index)
-    one, two = (multiply_compressed(X, X.data, coef, count) for count in (1, 2))
+    one, two = (multiply_unchecked(X, X.data, coef, count) for count in (1, 2))
     np.testing.assert_allclose(one, coef[:, :1] + coef[:, 1:] @ dense.T, atol=1e-12)
     np.testing.assert_array_equal(one, two)
 
@@ -45,13 +45,13 @@ def test_compressed_products(layout, n_rows, dtype, index):
 def test_a_corrupt_array_is_declined(layout, part, place, value):
     X, _, coef = scattered(layout)
     getattr(X, part)[place] = value
-    assert multiply_compressed(X, X.data, coef, 2) is None
+    assert multiply_unchecked(X, X.data, coef, 2) is None
 
 
 def test_unsorted_columns_are_declined():
     X, _, coef = scattered(sparse.csc_array)
     X.indices[[3, X.indptr[1] - 3]] = X.indices[[X.indptr[1] - 3, 3]]
-    assert multiply_compressed(X, X.data, coef, 2) is None
+    assert multiply_unchecked(X, X.data, coef, 2) is None
 
 
 @pytest.mark.parametrize("labels", [[3, -7], [0.5, 2.0], ["no", "yes"], [False, True]])

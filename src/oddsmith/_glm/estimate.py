@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from oddsmith._errors import ConvergenceError, require_memory
 from oddsmith._families import Target
 from oddsmith._glm.basis import Basis, orthogonalise, refuse_extreme
+from oddsmith._glm.persevere import MAX_INFLATION, persevere, run_damped
 from oddsmith._glm.separation import Separation, find_separation
 from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernels.attempt import Attempt
@@ -21,9 +22,6 @@ from oddsmith._kernels.passes import moments
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import read_only
 
-_CONVERGED = int(Status.CONVERGED)
-_MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
-_LEAST_PIVOT = 1e-12
 _first = itemgetter(0)
 
 
@@ -85,7 +83,7 @@ def estimate(
     basis, separation = Basis(matrix, design), None
     start = null_intercepts(target) if intercept else 0.0
     first = last = Attempt(design, loss, start, firth)
-    if not first.run(want_root, target.informative) or first.inflation > _MAX_INFLATION:
+    if not first.run(want_root, target.informative) or first.inflation > MAX_INFLATION:
         refuse_non_finite(matrix, problem.recipe, problem.rows)
         basis, last, separation = _with_care(problem, basis, first, start, firth, want_root)
     return Estimate(
@@ -108,42 +106,23 @@ def _with_care(
     basis = orthogonalise(first_basis, problem.recipe, loss.row_weights)
     separation: Separation | None = None
 
-    def restart() -> Attempt:
-        remaining, frozen = (separation.loss, separation.frozen) if separation else (loss, None)
-        fresh = Attempt(basis.design, remaining, 0.0 if separation else start, firth, frozen)
-        fresh.newton.pivot_tolerance, fresh.newton.damp = _LEAST_PIVOT, True
-        fresh.run(want_root)
-        return fresh
+    def without_separated(attempt: Attempt) -> Attempt | None:
+        nonlocal separation
+        if loss.quadratic or firth:
+            return None
+        if (found := find_separation(basis, loss, attempt.coef, separation)) is None:
+            return None
+        separation = found
+        return Attempt(basis.design, found.loss, 0.0, firth, found.frozen)
 
     if basis.design is not attempt.likelihood.design or attempt.status == Status.SINGULAR:
-        attempt = restart()
-    while attempt.status != _CONVERGED:
-        found = None
-        if not (loss.quadratic or firth or attempt.status == Status.NOT_FINITE):
-            found = find_separation(basis, loss, attempt.coef, separation)
-        if found is not None:
-            separation = found
-            attempt = restart()
-        elif attempt.status == Status.DIVERGING:
-            # A false alarm: an outlier's probability has to become tiny before the rest can move.
-            attempt.newton.watch_divergence = attempt.newton.from_null = False
-            attempt.newton.pivot_tolerance, attempt.newton.damp = _LEAST_PIVOT, True
-            attempt.run(want_root)
-        else:
-            refuse_extreme(first_basis, problem.recipe, np.ones(first_basis.design.n_columns, bool))
-            raise ConvergenceError(_FAILURES[Status(attempt.status)])
+        attempt = run_damped(Attempt(basis.design, loss, start, firth), want_root)
+    try:
+        attempt = persevere(attempt, want_root, without_separated)
+    except ConvergenceError:
+        refuse_extreme(first_basis, problem.recipe, np.ones(first_basis.design.n_columns, bool))
+        raise
     return basis, attempt, separation
-
-
-_ADVICE = (
-    "the data may be all but separated, so that a coefficient rests on rows whose probabilities "
-    "round to 0 or 1 (try firth=True), or hold extreme values, weights or offsets"
-)
-_FAILURES = {
-    Status.NOT_FINITE: "the likelihood overflows: rescale y, the weights or the offset",
-    Status.SINGULAR: f"the information matrix is singular at the fitted values: {_ADVICE}",
-    Status.STALLED: f"the fit did not converge: {_ADVICE}",
-}
 
 
 def public_coefficients(

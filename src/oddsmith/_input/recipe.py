@@ -29,6 +29,7 @@ from oddsmith._input.response import (
 from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.vectors import (
+    check_aligned,
     check_finite,
     check_length,
     float_vector,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from oddsmith._errors import ConvergenceError, require_memory
+from oddsmith._errors import require_memory
 from oddsmith._glm.basis import Basis
-from oddsmith._glm.estimate import _FAILURES, _LEAST_PIVOT, _MAX_INFLATION, Estimate
+from oddsmith._glm.estimate import Estimate
+from oddsmith._glm.persevere import MAX_INFLATION, persevere, run_damped
 from oddsmith._glm.separation import Separation
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.newton import Status
@@ -35,7 +36,7 @@ def estimate(stream: Stream) -> tuple[Estimate, Coordinates, Proof | None]:
     if not (loss.quadratic or value <= 1.01 * null_value):
         attempt.coef[:] = null
     proof, separation = None, None
-    if not attempt.run() or attempt.inflation > _MAX_INFLATION:
+    if not attempt.run() or attempt.inflation > MAX_INFLATION:
         basis, attempt, proof = _with_care(stream, basis, attempt)
     if proof is not None:
         separation = Separation(np.zeros(0, np.bool_), *proof[:3], loss)
@@ -58,29 +59,21 @@ def _with_care(
     rounding = 1e-18 * squares * (np.arange(len(squares))[::-1] < basis.n_computed)
     proof: Proof | None = None
 
-    def resume(attempt: Attempt) -> Attempt:
-        attempt.newton.pivot_tolerance, attempt.newton.damp = _LEAST_PIVOT, True
-        attempt.run()
-        return attempt
+    def without_separated(attempt: Attempt) -> Attempt | None:
+        nonlocal proof
+        if stream.target.loss.quadratic:
+            return None
+        if (found := prove_separation(stream, attempt.coordinates, attempt.coef, rounding)) is None:
+            return None
+        # Taking out what the remaining rows cannot see leaves their fit as it is.
+        proof, unseen = found, attempt.coef.ravel()[found.frozen] @ found.unidentified
+        coef = attempt.coef - unseen.reshape(attempt.coef.shape)
+        return Attempt(stream, found.coordinates, basis.design, coef, found.frozen)
 
     if basis is not first:
-        attempt = resume(Attempt(stream, coordinates, basis.design, _rough_start(stream, basis)))
+        attempt = Attempt(stream, coordinates, basis.design, _rough_start(stream, basis))
+        run_damped(attempt, True)
     elif attempt.status == Status.SINGULAR:
-        resume(attempt)
-    while attempt.status != Status.CONVERGED:
-        found, coef = None, attempt.coef
-        if not (stream.target.loss.quadratic or attempt.status == Status.NOT_FINITE):
-            found = prove_separation(stream, attempt.coordinates, coef, rounding)
-        if found is not None:
-            # Taking out what the remaining rows cannot see leaves their fit as it is.
-            proof, coef = (
-                found,
-                coef - (coef.ravel()[found.frozen] @ found.unidentified).reshape(coef.shape),
-            )
-            attempt = resume(Attempt(stream, proof.coordinates, basis.design, coef, proof.frozen))
-        elif attempt.status == Status.DIVERGING:
-            attempt.newton.watch_divergence = False
-            resume(attempt)
-        else:
-            raise ConvergenceError(_FAILURES[attempt.status])
+        run_damped(attempt, True)
+    attempt = persevere(attempt, True, without_separated)
     return basis, attempt, proof

@@ -52,10 +52,10 @@ class Attempt:
         self.root: Floats | None = None
         self.inflation = 0.0
 
-    def run(self) -> bool:
+    def run(self, want_root: bool = True) -> bool:
         # The last pass brings the Hessian anyway, and with it the check of the conditioning.
-        self.status = Status(self.newton.minimise(1, True))
-        if self.status == Status.CONVERGED:
+        self.status = Status(self.newton.minimise(1, want_root))
+        if self.status == Status.CONVERGED and want_root:
             self.root, self.inflation = self.newton.covariance_root()
         return self.status == Status.CONVERGED
 
