@@ -135,7 +135,7 @@ cdef class Likelihood:
 
     def derivatives(self, cnp.ndarray coef not None):
         """Return the value, gradient and Hessian at `coef`."""
-        cdef Py_ssize_t size = self.design.n_columns * self.loss.n_outputs
+        cdef Py_ssize_t i, j, size = self.design.n_columns * self.loss.n_outputs
         gradient, hessian, everything = np.empty(size), np.zeros((size, size)), np.arange(size)
         cdef double* point = doubles(coef, size)
         cdef double* slopes = doubles(gradient, size)
@@ -144,7 +144,10 @@ cdef class Likelihood:
         with nogil:
             self.evaluate(self.design.everything, point, slopes)
             self.hessian(self.rows, coordinates, 0, size, curvatures, size)
-        return self.value, gradient, hessian + np.tril(hessian, -1).T
+            for i in range(size):
+                for j in range(i):
+                    curvatures[j * size + i] = curvatures[i * size + j]
+        return self.value, gradient, hessian
 
 
 cdef int coupled_hessian(

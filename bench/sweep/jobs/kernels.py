@@ -85,9 +85,15 @@ nystrom = partial(
 
 JOBS = [
     job("kernel-ridge", fit, [kernels.KERNEL_RIDGE], family="gaussian"),
-    job("kernel-logit", fit, kernels.LOGISTIC[:1], forms=("C", "pandas")),
+    job(
+        "kernel-logit",
+        fit,
+        kernels.LOGISTIC[:1],
+        forms=("C", "pandas"),
+        shapes=[(70, 4), (330, 9), (700, 9)],
+    ),
     nystrom("kernel-ridge-nystrom", fit, [kernels.RIDGE], family="gaussian"),
-    nystrom("kernel-logit-nystrom", fit, kernels.LOGISTIC),
+    nystrom("kernel-logit-nystrom", fit, kernels.LOGISTIC[:1]),
     job(
         "kernel-predict",
         predict,

@@ -172,12 +172,7 @@ JOBS = [
     job(
         "cross-validate-logit",
         validate,
-        [
-            Contestant("rustystats loop", "rustystats", selection.rustystats_folds, 1e-5),
-            Contestant(
-                "sklearn", "sklearn", partial(selection.sklearn_folds, "newton-cholesky"), 1e-7
-            ),
-        ],
+        [Contestant("rustystats loop", "rustystats", selection.rustystats_folds, 1e-5)],
         extend=with_folds,
     ),
     job(
@@ -192,7 +187,8 @@ JOBS = [
         "bootstrap-logit",
         bootstrap,
         [Contestant("rustystats loop", "rustystats", rustystats_bootstrap)],
-        shapes=[(170, 6), (1_100, 13), (11_000, 13)],
+        shapes=[(170, 6), (1_100, 13), (5_000, 13)],
+        real=("Mroz",),
     ),
     resampled(
         "bootstrap-gaussian",

@@ -100,7 +100,7 @@ JOBS = [
                 validated,
                 peers(True, FOLDS),
                 family=family,
-                shapes=[(170, 11), (1_100, 23), (7_000, 23)],
+                shapes=[(170, 11), (1_100, 23), (3_000, 23)],
                 forms=("C", "pandas"),
             ),
         )

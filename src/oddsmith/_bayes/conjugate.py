@@ -233,7 +233,7 @@ def _by_qr(problem: Problem, mix: Floats) -> _Solution:
     upper = _stacked_triangle(_triangle(problem) @ mix, np.eye(len(mix) - 1, len(mix)))
     if not np.isfinite(upper).all():
         raise ValueError("the data times the prior's spread overflows: rescale the columns")
-    inverse = np.linalg.inv(upper[:-1, :-1])
+    inverse = np.asarray(np.linalg.inv(upper[:-1, :-1]), np.float64)
     return inverse, inverse @ upper[:-1, -1], float(upper[-1, -1]) ** 2
 
 

@@ -167,7 +167,9 @@ def beta_binomial_evidence(
     cases, threads = total_weights(problem), thread_count(n_threads)
     cells = distinct_rows(Design(problem.matrix, False, threads))[0]
     shares = problem.y, 1 - problem.y
-    counts = np.array([np.bincount(cells, s if cases is None else s * cases) for s in shares])
+    counts = np.array(
+        [np.bincount(cells, s if cases is None else s * cases) for s in shares], float
+    )
     # Many small cells have the same counts.
     kinds, first = distinct_rows(Design(Matrix((counts.T,), *counts.T.shape), False, threads))
     repeats, (successes, failures) = np.bincount(kinds), counts[:, first]

@@ -73,20 +73,20 @@ class Posterior(Frozen, Described):
     @cached_property
     def coef(self) -> Floats:
         """The posterior means."""
-        return read_only(self._pooled.mean(axis=0))
+        return read_only(np.asarray(self._pooled.mean(axis=0)))
 
     @cached_property
     def sd(self) -> Floats:
         """The posterior standard deviations."""
         unit = np.ldexp(1.0, np.frexp(np.ptp(self._pooled, axis=0))[1])  # Squares could overflow.
-        return read_only(unit * (self._pooled / unit).std(axis=0, ddof=1))
+        return read_only(np.asarray(unit * (self._pooled / unit).std(axis=0, ddof=1)))
 
     @cached_property
     def inclusion(self) -> Floats:
         """Under the spike and slab, each term's posterior probability of not being zero."""
         if self.prior != "spike_slab":
             raise AttributeError(f"inclusion needs prior='spike_slab', not {self.prior!r}")
-        return read_only((self._pooled != 0).mean(axis=0))
+        return read_only(np.asarray((self._pooled != 0).mean(axis=0)))
 
     @property
     def mixed(self) -> bool:

@@ -123,7 +123,8 @@ def _leave_one_out(problem: Problem, family: Family, n_threads: int) -> Floats |
     leverage *= 1 if problem.weights is None else problem.weights
     if leverage.max() > 1 - 1e-6:
         return None
-    return problem.y - (target.loss.response - multiply(design, found.coef)) / (1 - leverage)
+    residuals = target.loss.response - multiply(design, found.coef)
+    return np.asarray(problem.y - residuals / (1 - leverage))
 
 
 def any_predictor(

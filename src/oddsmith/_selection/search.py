@@ -249,7 +249,8 @@ def stepwise(
         seen.add(terms := terms ^ 1 << term)
         visited.append(solver.move_to(terms))
         reached.append(search.score(*visited[-1]))
-    table = search.table(f"Steps by {criterion}", names, *np.array(visited).T, np.array(reached))
+    losses, sizes = np.array(visited).T
+    table = search.table(f"Steps by {criterion}", names, losses, sizes, np.array(reached))
     selection = search.result(terms, table, None, n_models)
     with_warning(selection.fit)
     return selection
