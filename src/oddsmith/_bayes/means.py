@@ -164,7 +164,7 @@ def _plausible_scales(sizes: Floats, low: float, high: float) -> Floats:
     rough = _Quadrature(np.sinh(used / _ROUGH_KNOTS / len(sizes) ** 0.25), high - 12)
     while True:
         log_scales = np.linspace(low, high, _SCALE_POINTS)
-        inside = (rough.weigh(1.0 * counts[used], log_scales)[2] > 1e-13).nonzero()[0]
+        inside = (rough.weigh(counts[used].astype(np.float64), log_scales)[2] > 1e-13).nonzero()[0]
         low, high = (
             log_scales[max(inside[0] - 1, 0)],
             log_scales[min(inside[-1] + 1, _SCALE_POINTS - 1)],
