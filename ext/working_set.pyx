@@ -141,7 +141,7 @@ cdef class WorkingSet:
         if self.uses_gram:
             budget = 100 + 2 * size
         elif size <= MAX_GRAM // 2:  # As many steps as would pay for a factor.
-            budget = 30 + <Py_ssize_t>(size * size / (100 * (self.entries_per_column + 10)))
+            budget = 30 + <Py_ssize_t>(size * size / (300 * (self.entries_per_column + 10)))
         cdef bint finished = (<Quadratic>self.model).minimise(tolerance, budget)
         self.gain = max((<Quadratic>self.model).gain, 0.0)
         self.remaining = (<Quadratic>self.model).remaining

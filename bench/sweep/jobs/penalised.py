@@ -298,7 +298,7 @@ JOBS = [
     job("path-poisson", whole_path, grid(0.5), [GLMNET], BRIEF),
     job("path-multinomial", whole_path, grid(1), [GLMNET], BRIEF, shapes=[(170, 6), (2_300, 13)]),
     job("path-multinomial-wide", whole_path, grid(1), [GLMNET], ONE_WIDE),
-    job("cv_path-gaussian", validated, grid(1), [SKLEARN_FOLDS], TALL | FEW_FORMS),
+    job("cv_path-gaussian", validated, grid(1), [SKLEARN_FOLDS], BRIEF),
     job("cv_path-wide", validated, grid(1), [GLMNET_FOLDS], WIDE, shapes=[(90, 1_100)]),
     job("cv_path-ridge", validated, grid(0), [NUMPY_FOLDS], BRIEF),
     job("cv_path-ridge-wide", validated, grid(0), [NUMPY_FOLDS], WIDE),

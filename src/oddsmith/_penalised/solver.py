@@ -163,7 +163,9 @@ class Solver:
             is_near |= self.screen.entries(gradient) > 0.97 * lam
         is_near[columns] = False
         near, room = is_near.nonzero()[0], max(len(columns), 1)
-        return near if len(near) <= room else near[np.argpartition(first[near], -room)[-room:]]
+        if len(near) > room:
+            near = near[np.argpartition(first[near], -room)[-room:]]
+        return np.asarray(near)
 
     def _run(
         self, columns: Indices, lams: Floats, tolerances: Floats, check: bool
