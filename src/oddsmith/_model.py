@@ -74,7 +74,7 @@ def likeliest(scores: Floats, labels: NDArray[Any]) -> NDArray[Any]:
     """Choose by log odds, or from a row of scores for each class."""
     if scores.ndim == 1:
         return labels_by_sign(scores, labels)
-    return labels.take(scores.argmax(axis=0))
+    return np.asarray(labels.take(scores.argmax(axis=0)))
 
 
 def _published_classes(family: str, classes: Sequence[Any] | None) -> tuple[Any, ...] | None:

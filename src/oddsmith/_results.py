@@ -16,7 +16,8 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 
 
 def read_only(array: _Array) -> _Array:
-    array.setflags(False)  # `write`: as a keyword it takes three times as long.
+    # As a keyword, `write` takes three times as long.
+    array.setflags(False)  # type: ignore[call-arg]
     return array
 
 

@@ -84,7 +84,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         Frames go through as they are, so that they may hold text and categories. The values are
         checked where they are used.
         """
-        table, least, state = None, 2 if reset else 1, vars(self)
+        table, least, state = None, 2 if reset else 1, self.__dict__
         if is_plain_array(X):
             (n_rows, n_columns), names = X.shape, None
         elif (table := as_table(X)) is not None and table.has_plain_names:

@@ -76,8 +76,8 @@ class _Builder:
                 blocks += self.coded(term, size)
             else:
                 block, computed = computed[:, :size], computed[:, size:]
-                for column in range(size):
-                    self.product(term, column, block[:, column])
+                for j in range(size):
+                    self.product(term, j, block[:, j])
                 blocks.append(block)
         return Matrix(_fewer(joined(blocks), self.n_rows), self.n_rows, n_columns)
 

@@ -185,7 +185,8 @@ def as_table(data: Any) -> Table | None:
     if isinstance(data, Table):
         return data
     library = library_of(data)
-    if library in ("pandas", "polars") and len(shape := getattr(data, "shape", ())) == 2:
+    shape: Any = getattr(data, "shape", ()) if library in ("pandas", "polars") else ()
+    if len(shape) == 2:
         if library == "pandas":
             return _PandasTable(data, data.columns.tolist(), shape[0])
         return _PolarsTable(data, data.columns, shape[0])

@@ -66,6 +66,7 @@ class _Sums:
     def __init__(self, stream: Stream, coordinates: Coordinates) -> None:
         self.stream, self.coordinates = stream, coordinates
         self.point: Floats | None = None
+        self.last: Any = None
         self.expected, self.is_quadratic = False, stream.target.loss.quadratic
 
     def __call__(self, coef: Floats, expected: bool) -> Any:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oddsmith._input.columns import Column, take
 from oddsmith._input.factors import Factor, as_factor, listed, recode
-from oddsmith._input.problem import Rows
+from oddsmith._input.rows import Rows
 from oddsmith._matrix import Indices
 from oddsmith._streaming.sources import Batch
 
