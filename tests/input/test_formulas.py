@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from oddsmith._input import Recipe, prepare, to_dense
+from oddsmith._input.problem import prepare_again
 from oddsmith._matrix import Codes
 
 # From R's model.matrix on the `data` fixture: each column's name and its product with sqrt(1:36).
@@ -33,7 +34,7 @@ def check_every_path_agrees(problem, data):
     matrix, offset = recipe.matrix({name: column[:2] for name, column in data.items()})
     assert_array_equal(to_dense(matrix), to_dense(problem.matrix)[:2])
     assert_array_equal(offset, None if problem.offset is None else problem.offset[:2])
-    assert_array_equal(recipe.encode_response(data), problem.y)
+    assert_array_equal(prepare_again(recipe, data, None, {}, False)[0].y, problem.y)
 
     X = with_intercept(problem)
     rows = [{name: column[i].item() for name, column in data.items()} for i in range(len(X))]

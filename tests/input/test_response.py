@@ -4,9 +4,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from oddsmith._input import prepare
+from oddsmith._input.problem import prepare_again
 
 X = np.arange(4.0)
 COUNTS = {"s": [1, 0, 3, 0], "n": [4, 2, 3, 0], "x": X}
+
+
+def again(recipe, data, y=None):
+    return prepare_again(recipe, data, y, {}, False)[0]
 
 
 @pytest.mark.parametrize(
@@ -22,13 +27,15 @@ def test_counts(arguments):
     assert problem.matrix.n_columns == 1
     assert problem.y.tolist() == [0.25, 0, 1, 0]
     assert (problem.trials.tolist(), problem.weights.tolist()) == ([4, 2, 3, 0], [1, 2, 1, 1])
-    assert_array_equal(problem.recipe.read_response(arguments[1])[:2], (problem.y, problem.trials))
+    data, y = (arguments[1], None) if isinstance(arguments[0], str) else arguments
+    found = again(problem.recipe, data, y)
+    assert_array_equal((found.y, found.trials), (problem.y, problem.trials))
 
 
 def test_proportions_take_their_trials_from_the_weights():
     problem = prepare(X, [0.25, 0, 1, 1 / 3], family="binomial", weights=[4, 2, 3, 3])
     assert (problem.trials.tolist(), problem.weights) == ([4, 2, 3, 3], None)
-    assert_array_equal(problem.recipe.encode_response([0.25, 0, 1, 1 / 3]), problem.y)
+    assert_array_equal(again(problem.recipe, X, [0.25, 0, 1, 1 / 3]).y, problem.y)
 
 
 def test_computed_responses():
@@ -46,10 +53,10 @@ def test_a_class_without_weight_is_absent():
 
 def test_new_rows_use_the_fits_classes():
     recipe = prepare(X, pd.Series(list("abab"), name="r"), family="binomial", positive="a").recipe
-    assert recipe.encode_response(["a"]).tolist() == [1]
-    assert recipe.encode_response({"x": [1, 2], "r": ["b", "a"]}).tolist() == [0, 1]
+    assert again(recipe, [1], ["a"]).y.tolist() == [1]
+    assert again(recipe, {"x0": [1, 2], "r": ["b", "a"]}).y.tolist() == [0, 1]
     with pytest.raises(ValueError, match="r has the unseen level 'c' in row 1"):
-        recipe.encode_response(["a", "c"])
+        again(recipe, [1, 2], ["a", "c"])
 
 
 def test_multinomial_offsets():

@@ -21,13 +21,9 @@ from oddsmith._input.functions import Levels
 from oddsmith._input.layout import Layout, layout_of_columns
 from oddsmith._input.response import (
     Outcome,
-    Response,
-    apply_outcome,
-    evaluate_observed,
-    read_observed,
 )
 from oddsmith._input.syntax import names_in
-from oddsmith._input.tables import Table, as_predictor_table, as_table
+from oddsmith._input.tables import Table, as_predictor_table
 from oddsmith._input.vectors import (
     check_aligned,
     check_finite,
@@ -170,26 +166,6 @@ class Recipe:
             dense = to_dense(self._matrix_of_array(data))
             table = self._by_position(dense.T, len(dense))
         return self._read(table, None)[0]
-
-    def encode_response(self, data: Any) -> Floats:
-        """Return `y` as the fit encodes it, from the response itself or from data that has it."""
-        return self.read_response(data).y
-
-    def read_response(self, data: Any) -> Response:
-        """Like `encode_response`, with the trials of binomial counts."""
-        outcome = self.outcome
-        table = as_table(data)
-        if table is not None and outcome.node is not None:
-            columns = table.read(names_in(outcome.node))[0]
-            for name, column in columns.items():
-                refuse_missing(column, column_title(name))
-            evaluator = Evaluator(columns, self.layout.constants)
-            return apply_outcome(outcome, evaluate_observed(outcome.node, evaluator))
-        if table is not None and outcome.name in table.names:
-            data = table.raw(outcome.name)
-        elif table is not None and len(table.names) > 1 + outcome.grouped:
-            table.require([outcome.name])
-        return apply_outcome(outcome, read_observed(data, outcome.family))
 
     def row_scorer(self, coef: ArrayLike) -> Callable[..., Any]:
         """Return `score(row, offset=None)`, the linear predictor of a dict of single values.
