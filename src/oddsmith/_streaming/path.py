@@ -25,7 +25,7 @@ from oddsmith._streaming.start import rough_path
 from oddsmith._streaming.stream import Stream
 
 MAX_COEFFICIENTS = 5000
-_TOLERANCE = 1e-15  # On the last step's gain, which is then taken.
+_TOLERANCE = 1e-16  # On the last step's gain, which is then taken.
 
 
 def streamed_path(
