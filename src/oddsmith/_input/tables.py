@@ -19,7 +19,7 @@ from oddsmith._input.vectors import check_aligned
 # pandas takes as long to hand over one column as to copy this many values.
 _SHORT = 5_000
 # Selecting any number of columns at once takes as long as handing over this many.
-_MANY = 12
+_MANY = 9
 _NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "?bhilqBHILQfd")
 
 
