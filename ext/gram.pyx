@@ -5,7 +5,7 @@ import numpy as np
 cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport free
 from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
@@ -49,6 +49,7 @@ cdef struct Job:
     Py_ssize_t n_chunks, n_strips
     bint single, narrow
     double* sums  # Dense by dense, for each chunk of rows.
+    double** scratch  # Two pieces for each thread, kept from one of its chunks to the next.
     Py_ssize_t first_band, last_band  # A stretch of rows whose entries stay in cache.
     Entry* entries  # The right's sparse columns in that stretch, by row.
     Py_ssize_t* row_starts
@@ -113,60 +114,62 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Py_ssize_t last_band = (chunk + 1) * n_bands // job.n_chunks - 1
     cdef Py_ssize_t diagonal = n_right - n_left if request.lower else n_right
     cdef double* sums = job.sums + chunk * (n_left * n_right + 8)
-    cdef double* left_scratch = NULL
-    cdef double* right_scratch = open_tiles(&job.right, n_right)
+    cdef double** scratch = job.scratch + 2 * slot
     cdef const double* weights = NULL
     cdef const double** left
     cdef const double* upcoming[MAX_FETCHES]
     cdef Panel panel, ahead, right = Panel(NULL, n_right)
     cdef Grid out = Grid(NULL, n_right, 1)
-    try:
-        if job.single:
-            left = <const double**>resized(NULL, (8 + n_left * (PANEL_ROWS + 9)) * sizeof(double))
-            left_scratch = <double*>left
-            for first in range(n_left):
-                left[first] = aligned(left_scratch + n_left) + first * (PANEL_ROWS + 8)
-        elif not request.lower:
-            left_scratch = open_tiles(&job.left, n_left)
-        for band in range(chunk * n_bands // job.n_chunks, last_band + 1):
-            start = band * request.every * PANEL_ROWS
-            count = min(<Py_ssize_t>PANEL_ROWS, job.right.n_rows - start)
-            right.vectors = read_tiles(&job.right, 0, n_right, start, count, right_scratch)
-            if request.weights:
-                weights = request.weights + start
-            if job.single:  # Two bands of floats take the room of one of doubles.
-                pack_floats(right, weights, count, n_packed, left)
-                n_packed += PANEL_ROWS
-                if n_packed == PANEL_ROWS and band < last_band:
-                    continue
-                right.vectors, count, n_packed = left, n_packed, 0
-                ahead = addresses(
-                    &job.right, start + PANEL_ROWS, start + 3 * PANEL_ROWS,
-                    Panel(&upcoming[0], MAX_FETCHES if request.every == 1 else 0),
-                )
-            elif job.narrow:
-                out.values = sums
-                if weights:
-                    add_narrow_products(right, count, weights, True, out)
-                else:
-                    add_narrow_products(right, count, NULL, False, out)
+    if not scratch[0]:
+        scratch[0] = open_tiles(&job.right, n_right)
+    if job.single:
+        if not scratch[1]:
+            scratch[1] = <double*>resized(NULL, (8 + n_left * (PANEL_ROWS + 9)) * sizeof(double))
+        left = <const double**>scratch[1]
+        for first in range(n_left):
+            left[first] = aligned(scratch[1] + n_left) + first * (PANEL_ROWS + 8)
+    elif not (request.lower or scratch[1]):
+        scratch[1] = open_tiles(&job.left, n_left)
+    # Writing first spares a fresh page a second fault. These rows are this task's own.
+    for first from strip * LEFT_PANEL <= first < n_left by job.n_strips * LEFT_PANEL:
+        count = min(<Py_ssize_t>LEFT_PANEL, n_left - first)
+        memset(sums + first * n_right, 0, count * n_right * sizeof(double))
+    for band in range(chunk * n_bands // job.n_chunks, last_band + 1):
+        start = band * request.every * PANEL_ROWS
+        count = min(<Py_ssize_t>PANEL_ROWS, job.right.n_rows - start)
+        right.vectors = read_tiles(&job.right, 0, n_right, start, count, scratch[0])
+        if request.weights:
+            weights = request.weights + start
+        if job.single:  # Two bands of floats take the room of one of doubles.
+            pack_floats(right, weights, count, n_packed, left)
+            n_packed += PANEL_ROWS
+            if n_packed == PANEL_ROWS and band < last_band:
                 continue
-            elif request.lower:
-                left = right.vectors + diagonal
+            right.vectors, count, n_packed = left, n_packed, 0
+            ahead = addresses(
+                &job.right, start + PANEL_ROWS, start + 3 * PANEL_ROWS,
+                Panel(&upcoming[0], MAX_FETCHES if request.every == 1 else 0),
+            )
+        elif job.narrow:
+            out.values = sums
+            if weights:
+                add_narrow_products(right, count, weights, True, out)
             else:
-                left = read_tiles(&job.left, 0, n_left, start, count, left_scratch)
-            for first from strip * LEFT_PANEL <= first < n_left by job.n_strips * LEFT_PANEL:
-                panel = Panel(left + first, min(<Py_ssize_t>LEFT_PANEL, n_left - first))
-                out.values = sums + first * n_right
-                if job.single:
-                    add_float_products(panel, right, count, first, out, &ahead)
-                else:
-                    add_inner_products(panel, right, count, weights, 1, diagonal + first, out)
-            if n_left * n_right > 10000:
-                pool.check_interrupt()
-    finally:
-        free(left_scratch)
-        free(right_scratch)
+                add_narrow_products(right, count, NULL, False, out)
+            continue
+        elif request.lower:
+            left = right.vectors + diagonal
+        else:
+            left = read_tiles(&job.left, 0, n_left, start, count, scratch[1])
+        for first from strip * LEFT_PANEL <= first < n_left by job.n_strips * LEFT_PANEL:
+            panel = Panel(left + first, min(<Py_ssize_t>LEFT_PANEL, n_left - first))
+            out.values = sums + first * n_right
+            if job.single:
+                add_float_products(panel, right, count, first, out, &ahead)
+            else:
+                add_inner_products(panel, right, count, weights, 1, diagonal + first, out)
+        if n_left * n_right > 10000:
+            pool.check_interrupt()
     return 0
 
 
@@ -186,12 +189,15 @@ cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
         job.n_strips = min(
             (n_threads - 1) // job.n_chunks + 1, (n_left - 1) // LEFT_PANEL + 1
         )
-    free(job.sums)
-    job.sums = <double*>calloc(job.n_chunks * size, sizeof(double))
-    if not job.sums:
-        with gil:
-            raise MemoryError(f"cannot allocate {job.n_chunks * size * 8:,} bytes")
-    pool.run(dense_chunk, job, job.n_chunks * job.n_strips, n_threads)
+    job.sums = <double*>resized(job.sums, job.n_chunks * size * sizeof(double))
+    n_threads = min(n_threads, job.n_chunks * job.n_strips)
+    job.scratch = <double**>memset(resized(NULL, 16 * n_threads), 0, 16 * n_threads)
+    try:
+        pool.run(dense_chunk, job, job.n_chunks * job.n_strips, n_threads)
+    finally:
+        for i in range(2 * n_threads):
+            free(job.scratch[i])
+        free(job.scratch)
     for i in range(n_left):
         width = n_right - n_left + i + 1 if request.lower else n_right
         for chunk in range(1, job.n_chunks):

@@ -7,7 +7,7 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.stdlib cimport free
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memset
 
 from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.compressed_gram cimport CACHED_WIDTH
@@ -73,6 +73,8 @@ cdef class Likelihood:
         self.design, self.loss, self.every, self.exact_hessian = design, loss, 1, True
         self.arrays = aligned_zeros(3, shape)
         self.eta = doubles(self.arrays, shape[0] * size)
+        # It is read before it is written, which would cost a fresh page a second fault.
+        memset(self.eta, 0, size * sizeof(double))
         self.rows = Derivatives(self.eta + size, self.eta + 2 * size, NULL)
         if loss.coupled:
             self.rows.share = self.eta + 3 * size
