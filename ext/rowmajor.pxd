@@ -119,10 +119,14 @@ cdef inline void correlate_patch(
         at[v] = min(j + v * LANES, block.width - LANES)
         for k in range(3):
             sums[k][v] = splat(0)
+    # Fetch this patch's share of the next tile: in memory order, if that has no gaps.
+    cdef bint is_solid = block.stride == block.width < 600
+    cdef const real* ahead = rows + count * block.stride + (j * count if is_solid else j)
     for i in range(count):
         if first == 0:
-            prefetch(rows + count * block.stride + at[0])
-            prefetch(rows + count * block.stride + at[n_vectors - 1])
+            prefetch(ahead)
+            prefetch(ahead + (n_vectors - 1) * LANES)
+            ahead += n_vectors * LANES if is_solid else block.stride
         for v in range(n_vectors):
             value = load_real(rows + at[v]) - load(block.shift + j + v * LANES)
             for k in range(n_outputs):
