@@ -14,3 +14,7 @@ cdef struct Gram:
     bint rough  # Single precision will do. It is used for large, dense, symmetric products.
 
 cdef int gram(Design design, Gram* request) except -1 nogil
+
+
+cdef inline double* cell(const Gram* request, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return request.out.values + i * request.out.row_step + j

@@ -38,6 +38,7 @@ kernels = [
   'residuals',
   'scan',
   'scores',
+  'sparse_gram',
   'spread',
   'shrink',
   'screening',
