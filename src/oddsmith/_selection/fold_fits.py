@@ -29,6 +29,7 @@ from oddsmith._selection.learners import (
     rows_of,
     trainer,
 )
+from oddsmith._selection.levels import with_every_level
 from oddsmith._selection.reweighted import Reweighted, batch_size
 
 _PER_ROW = {"weights", "offset", "cluster"}
@@ -160,6 +161,7 @@ def any_predictor(
         rows, held = given[rows], given[held]
         split = {k: rows_of(options[k], rows) for k in options.keys() & _PER_ROW}
         fitted = train(rows_of(X, rows), rows_of(y, rows), **split)
+        fitted = with_every_level(fitted, problem.recipe)
         offset = None if isinstance(options.get("offset"), str) else options.get("offset")
         new = rows_of(y if is_formula else X, held)
         return links(fitted, new, rows_of(offset, held), family, problem.classes)
