@@ -158,3 +158,31 @@ def test_columns_far_from_zero_keep_their_digits():
     found = om.bayes_linear(1e7 + x[:, None], y, prior_cov=1e40, sigma=1)
     assert found.coef[1] == pytest.approx(np.polyfit(x, y, 1)[0], rel=1e-8)
     assert found.sd[1] == pytest.approx((50 * x.var()) ** -0.5, rel=1e-8)
+
+
+def test_evidences_of_different_responses_are_refused(tmp_path):
+    rows = np.arange(40)
+    data = {"x": np.sin(rows), "a": rows % 2, "b": rows // 20, "c": (rows < 9) * 1}
+    column = data["x"][:, None]
+
+    def linear(*given):
+        return om.bayes_linear(*given, prior_cov=1, sigma=1)
+
+    def counts(*given):
+        return om.laplace_evidence(*given, family="poisson")
+
+    for fit in om.laplace_evidence, om.beta_binomial_evidence, linear, counts:
+        first = fit("a ~ x", data)
+        with pytest.raises(ValueError, match="the response is a for 0, but b for 1"):
+            om.model_probabilities([first, fit("b ~ x", data)])
+        with pytest.raises(ValueError, match="different data"):
+            om.model_probabilities([first, fit(column, data["c"])])
+        reversed_rows = fit(column[::-1], data["a"][::-1])
+        assert om.model_probabilities([first, reversed_rows])[0] == pytest.approx(0.5)
+    flipped = [om.laplace_evidence("c ~ x", data, positive=label) for label in (0, 1)]
+    assert om.model_probabilities(flipped)[0] == pytest.approx(0.5)
+    linear("c ~ x", data).save(tmp_path / "c.json")
+    with pytest.raises(ValueError, match="the family is binomial"):
+        om.model_probabilities([flipped[0], om.load(tmp_path / "c.json")])
+    with pytest.raises(ValueError, match=r"the sum of \|y\| is 20.0 for 0, but 9.0 for 1"):
+        om.model_probabilities([linear(column, data["a"]), om.load(tmp_path / "c.json")])

@@ -30,6 +30,10 @@ def unchecked(*args, **options):
         return om.bayes(*args, **{"draws": 20, "warmup": 20} | options)
 
 
+def limits(table):
+    return np.c_[table.low, table.high]
+
+
 def assert_same_posterior(first, second):
     error = np.sqrt(first.sd**2 / first.ess + second.sd**2 / second.ess)
     assert (np.abs(first.coef - second.coef) <= 4 * error).all()
@@ -78,7 +82,7 @@ def test_fixed_scales_give_the_conjugate_posterior(n, intercept, assert_averages
     assert_averages(np.concatenate([scores, scores**2], axis=2), np.repeat([0, 1], len(exact.sd)))
     ends = found.predict_interval(columns, "outcome", level=0.8, offset=X[:n, 2])
     predictive = exact.predictive(columns, offset=X[:n, 2])
-    assert (0.12 * predictive.scale > np.abs(ends - predictive.interval(0.8)).T).all()
+    assert (0.12 * predictive.scale > np.abs(limits(ends) - predictive.interval(0.8)).T).all()
 
 
 @pytest.mark.parametrize(("family", "link"), LIKELIHOODS)
@@ -164,7 +168,7 @@ def test_predictions_average_over_the_draws(posterior):
     np.testing.assert_allclose(posterior.predict(shuffled), chances.mean(axis=(0, 1)))
     np.testing.assert_allclose(posterior.predict(FRAME, "link"), columns @ posterior.coef)
     ends = np.quantile(chances, [0.05, 0.95], axis=(0, 1)).T
-    np.testing.assert_allclose(posterior.predict_interval(FRAME, level=0.9), ends)
+    np.testing.assert_allclose(limits(posterior.predict_interval(FRAME, level=0.9)), ends)
     labels = np.where(chances.mean(axis=(0, 1)) >= 0.5, "yes", "no")
     np.testing.assert_array_equal(posterior.predict(FRAME, "class"), labels)
     outcomes = posterior.predict_draws(FRAME, "outcome").mean(axis=(0, 1))
@@ -197,7 +201,7 @@ def test_short_chains_say_so():
 def test_plots_show_the_draws(posterior):
     import matplotlib.pyplot as plt
 
-    ax = posterior.plot(["a", "$b<i>$"], level=0.9)
+    ax = posterior.plot(terms=["a", "$b<i>$"], level=0.9)
     ends = [segment[:, 0] for segment in ax.collections[0].get_segments()]
     np.testing.assert_allclose(ends, posterior.interval(0.9)[1:3] * X[:, :2].std(axis=0)[:, None])
     assert ax.get_yticklabels()[1].get_text() == r"\$b<i>\$"
@@ -206,7 +210,7 @@ def test_plots_show_the_draws(posterior):
     np.testing.assert_array_equal(scale.lines[0].get_ydata(), posterior.scale[0])
     plt.close("all")
     with pytest.raises(ValueError, match="'z'"):
-        posterior.plot(["z"])
+        posterior.plot(terms=["z"])
 
 
 def test_progress_bar_counts_every_draw(capsys):
@@ -268,6 +272,9 @@ def test_intervals_are_quantiles_of_the_draws_on_any_threads(family, type):
     fitted = om.bayes(X, Y[family], family=family, intercept=False, offset=X[:, 0], **options)
     draws = fitted.predict_draws(X, type, offset=X[:, 1], n_threads=1)
     ends = fitted.predict_interval(X, type, offset=X[:, 1], level=0.8, n_threads=2)
-    np.testing.assert_allclose(ends, np.quantile(draws, [0.1, 0.9], axis=(0, 1)).T, atol=1e-12)
+    expected = np.quantile(draws, [0.1, 0.9], axis=(0, 1)).T
+    np.testing.assert_allclose(limits(ends), expected, atol=1e-12)
+    np.testing.assert_allclose(ends.estimate, draws.mean(axis=(0, 1)), atol=1e-12)
+    np.testing.assert_allclose(ends.se, draws.std(axis=(0, 1), ddof=1), atol=1e-12)
     if type == "link":
         np.testing.assert_allclose(draws, fitted.draws @ X.T + X[:, 1], atol=1e-12)

@@ -36,7 +36,7 @@ def test_every_model_scores_as_its_own_fit(model, criterion):
     found = om.all_subsets(f"y ~ {'+'.join(terms)}", df, criterion=criterion, n_best=99, **options)
     scores = brute_force(terms, df, criterion, **options)
     assert found.n_models == len(scores)
-    assert_allclose(found.table[criterion], [scores[name] for name in found.table.names], 1e-10)
+    assert_allclose(found.table()[criterion], [scores[name] for name in found.table().names], 1e-10)
     assert_allclose(getattr(found.fit, criterion), min(scores.values()), 1e-10)
     assert_allclose(found.predict(df), om.glm(found.fit.recipe.formula, df, **options).predict(df))
 
@@ -47,7 +47,7 @@ def test_dependent_columns(seed, family, noise):
     df = frame(family, seed).eval(f"d = a + b + {noise} * c * c")
     found = om.all_subsets("y ~ a + b + c + d", df, family=family, n_best=16)
     scores = brute_force("abcd", df, "aic", family=family)
-    assert_allclose(found.table.aic, [scores[name] for name in found.table.names], 1e-9)
+    assert_allclose(found.table().aic, [scores[name] for name in found.table().names], 1e-9)
     assert not om.stepwise("y ~ a + b + c + d", df, family=family).fit.aliased
 
 
@@ -58,7 +58,7 @@ def test_pruning_loses_no_model(seed, criterion, n_best):
     options = {"criterion": criterion, "n_best": n_best, "family": "gaussian"}
     found = om.all_subsets(f"y ~ {'+'.join(terms)}", df, **options)
     scores = brute_force(terms, df, criterion, family="gaussian")
-    assert_allclose(found.table[criterion], sorted(scores.values())[:n_best], 1e-10)
+    assert_allclose(found.table()[criterion], sorted(scores.values())[:n_best], 1e-10)
     by_size = {}
     for side, score in sorted(scores.items(), key=lambda item: -item[1]):
         by_size[side.count("+") + (side != "1")] = score
@@ -102,9 +102,9 @@ def test_steps_are_those_of_r(name, formula, options, steps, aic):
     def unordered(steps):
         return [(step[0], sorted(step[2:].split(":"))) for step in steps]
 
-    assert unordered(found.table.names[1:]) == unordered(steps.split(", "))
+    assert unordered(found.table().names[1:]) == unordered(steps.split(", "))
     assert_allclose(found.fit.aic, aic, 1e-9)
-    assert_allclose(found.table.aic[-1], aic, 1e-9)
+    assert_allclose(found.table().aic[-1], aic, 1e-9)
 
 
 @pytest.mark.parametrize("storage", STORAGES)
@@ -125,7 +125,7 @@ def test_the_chosen_formula_is_the_chosen_fit(side, family, tmp_path):
     df = frame(family).assign(h=list("uv") * 75, n=np.arange(150) % 7)
     found = pickle.loads(pickle.dumps(om.all_subsets(f"y ~ {side}", df, family=family)))
     again = om.glm(found.fit.recipe.formula, df, family=family)
-    assert_allclose([found.fit.aic, found.table.aic[0]], again.aic)
+    assert_allclose([found.fit.aic, found.table().aic[0]], again.aic)
     found.fit.save(tmp_path / "fit.json")
     assert_allclose(om.load(tmp_path / "fit.json").predict(df), again.predict(df))
     assert found.fit.recipe.formula in repr(found)

@@ -57,7 +57,10 @@ def predict(method: str, data: Data) -> Entry:
 
     fitted = om.bayes(data.X, data.y, chains=1, warmup=0, draws=4)
     posterior = replace(fitted, draws=data.draws[None], scale=np.ones((1, len(data.draws))))
-    return partial(getattr(posterior, method), data.rows), np.asarray
+    call = partial(getattr(posterior, method), data.rows)
+    if method == "predict_interval":
+        return call, lambda table: np.c_[table.low, table.high]
+    return call, np.asarray
 
 
 def in_blocks(summarise: Any, data: Data) -> Any:

@@ -11,9 +11,11 @@ import numpy as np
 
 from oddsmith._bayes.posterior import tails
 from oddsmith._bayes.priors import positive_number, positive_pair
+from oddsmith._bayes.responses import response_totals
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
 from oddsmith._families import find_family
+from oddsmith._glm.table import Table
 from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
@@ -65,6 +67,7 @@ class LinearPosterior(Model):
     df: float
     n_obs: float
     _root: Floats  # Its product with its transpose is the posterior's scale matrix.
+    _totals: Floats | None = None  # Of the response. A file of format version 1 has none.
 
     @cached_property
     def cov(self) -> Floats:
@@ -101,6 +104,12 @@ class LinearPosterior(Model):
         variance += self.sigma**2 if type == "outcome" else 0.0
         return Predictive(read_only(mean), read_only(np.sqrt(variance)), self.df)
 
+    def table(self, level: float = 0.95) -> Table:
+        """Tabulate the means (`estimate`), standard deviations (`se`) and intervals at `level`."""
+        low, high = self.interval(level).T
+        columns = {"estimate": self.coef, "se": self.sd, "low": low, "high": high}
+        return Table(f"Coefficients, with {100 * level:g}% credible intervals", self.names, columns)
+
     def summary(self, level: float = 0.95) -> Report:
         """The table of means, standard deviations and credible intervals at `level`."""
         return self._report(level, len(self.coef))
@@ -120,7 +129,7 @@ class LinearPosterior(Model):
         return Predictive(self.coef, np.sqrt(np.vecdot(self._root, self._root)), self.df)
 
     def _report(self, level: float, count: int) -> Report:
-        table = np.c_[self.coef, self.sd, self.interval(level)][:count]
+        table = np.column_stack([*self.table(level)._values.values()])[:count]
         rows = [[name, *map(number, row)] for name, row in zip(self.names, table, strict=False)]
         header = ["", "Mean", "SD", *(f"{100 * end:.6g}%" for end in tails(level))]
         below = [f"Noise scale: {number(self.sigma)}", f"Log evidence: {self.log_evidence:.7g}"]
@@ -208,6 +217,7 @@ def bayes_linear(
         df=df,
         n_obs=count,
         _root=read_only(spread),
+        _totals=response_totals(problem),
     )
 
 

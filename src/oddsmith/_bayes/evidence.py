@@ -11,6 +11,7 @@ import numpy as np
 
 from oddsmith._bayes.conjugate import LinearPosterior
 from oddsmith._bayes.priors import positive_number, positive_pair
+from oddsmith._bayes.responses import response_facts, response_totals
 from oddsmith._bayes.setup import INTERCEPT_SD
 from oddsmith._bayes.standard import Standardised
 from oddsmith._errors import ConvergenceError
@@ -25,6 +26,7 @@ from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._options import check_choice, read_number
 from oddsmith._results import Result
+from oddsmith._same_data import Facts, require_same_facts
 
 _MAX_NEWTON_STEPS = 200
 
@@ -46,6 +48,7 @@ class Evidence(Result):
     method: str
     n_parameters: int
     n_obs: float
+    _facts: Facts
 
     @property
     def evidence(self) -> float:
@@ -95,7 +98,8 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
     Parameters
     ----------
     models : dict or sequence
-        Each is an Evidence, a LinearPosterior or a log evidence.
+        Each is an Evidence, a LinearPosterior or a log evidence. Results that differ in their
+        number of rows, their family, or their response's name or totals are refused.
     prior : dict or sequence, optional
         Prior probabilities, up to a factor; equal by default.
 
@@ -106,12 +110,15 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
     named = dict(models.items() if hasattr(models, "items") else enumerate(models))
     if not named:
         raise ValueError("models is empty")
-    results = [each for each in named.values() if isinstance(each, Evidence | LinearPosterior)]
-    counts = [each.n_obs for each in results]
+    results = {
+        name: each for name, each in named.items() if isinstance(each, Evidence | LinearPosterior)
+    }
+    counts = [each.n_obs for each in results.values()]
     if counts and not math.isclose(min(counts), max(counts)):
         raise ValueError(
             f"models must describe the same rows, but have from {min(counts):g} to {max(counts):g}"
         )
+    require_same_facts((name, _facts_of(each), 0.0) for name, each in results.items())
     logs = np.array(
         [
             read_number(
@@ -130,6 +137,12 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
         raise ValueError("prior is zero for every model")
     odds = shares * np.exp(np.minimum(logs - logs[shares > 0].max(), 0))
     return ModelProbabilities(tuple(named), logs, shares / shares.sum(), odds / odds.sum())
+
+
+def _facts_of(result: Evidence | LinearPosterior) -> Facts:
+    if isinstance(result, Evidence):
+        return result._facts
+    return response_facts(result.recipe, result._totals)
 
 
 def beta_binomial_evidence(
@@ -179,6 +192,7 @@ def beta_binomial_evidence(
         "beta-binomial, exact",
         int(repeats[successes + failures > 0].sum()),
         len(cells) if problem.weights is None else float(problem.weights.sum()),
+        response_facts(problem.recipe, response_totals(problem)),
     )
 
 
@@ -249,6 +263,7 @@ def laplace_evidence(
         "Laplace",
         len(standard.kept) + standard.intercept,
         len(problem.y) if problem.weights is None else float(problem.weights.sum()),
+        response_facts(problem.recipe, response_totals(problem)),
     )
 
 

@@ -14,6 +14,7 @@ from oddsmith._bayes.predictions import Predictions
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
 from oddsmith._families import Family
+from oddsmith._glm.table import Table
 from oddsmith._input import Recipe
 from oddsmith._kernels.pool import thread_count
 from oddsmith._linear import linear_predictors
@@ -132,8 +133,8 @@ class Posterior(Frozen, Described):
         offset: Any = None,
         seed: int = 0,
         n_threads: int | None = None,
-    ) -> Floats:
-        """Return a row of (low, high) for each row of `data`.
+    ) -> Table:
+        """Return each row's prediction with its equal-tailed credible interval.
 
         Parameters
         ----------
@@ -141,9 +142,17 @@ class Posterior(Frozen, Described):
             As for `predict_draws`.
         level : float
             The intervals' coverage.
+
+        Returns
+        -------
+        Table
+            `estimate` and `se`, the mean and standard deviation of the draws; `low` and `high`.
         """
         ends, seed = tails(level), _check_request(type, seed)
-        return self._predictions(data, offset, n_threads).quantiles(ends, type, seed)
+        found = self._predictions(data, offset, n_threads).summaries(ends, type, seed)
+        what = {"response": "mean", "link": "linear predictor"}.get(type, type)
+        columns = dict(zip(("estimate", "se", "low", "high"), found, strict=True))
+        return Table(f"Predicted {what}, with {100 * level:g}% credible intervals", None, columns)
 
     def predict_draws(
         self,
@@ -175,17 +184,28 @@ class Posterior(Frozen, Described):
         )
         return predictions.draws(type, seed).T.reshape(*self.scale.shape, matrix.n_rows)
 
+    def table(self, level: float = 0.95) -> Table:
+        """Tabulate every term, with its credible interval at `level`.
+
+        Returns
+        -------
+        Table
+            `estimate` and `se`, the posterior mean and standard deviation; `low`, `high`, `rhat`,
+            `ess` and, under the spike and slab, `inclusion`.
+        """
+        return self._table(np.arange(len(self.names)), level)
+
     def summary(self, level: float = 0.95) -> Report:
         """The means, standard deviations, credible intervals at `level` and diagnostics."""
         return self._report(np.arange(len(self.names)), level)
 
     def plot(
         self,
-        terms: Sequence[str] | None = None,
+        ax: Axes | None = None,
         *,
+        terms: Sequence[str] | None = None,
         level: float = 0.95,
         standardize: bool = True,
-        ax: Axes | None = None,
     ) -> Axes:
         """Plot the means with their 50% and `level` credible intervals.
 
@@ -195,6 +215,8 @@ class Posterior(Frozen, Described):
         """
         from oddsmith._bayes.plots import plot_intervals
 
+        if isinstance(ax, str | list | tuple):
+            raise TypeError(f"ax must be an Axes, not {ax!r}; to choose terms, pass terms=")
         return plot_intervals(self, self._choose(terms, MAX_ROWS), level, standardize, ax)
 
     def plot_trace(self, terms: Sequence[str] | None = None) -> list[Axes]:
@@ -259,18 +281,25 @@ class Posterior(Frozen, Described):
         chosen = self._choose(None, MAX_ROWS)
         return self._report(np.union1d(chosen, np.arange(int(self.recipe.intercept))), 0.95)
 
-    def _report(self, chosen: Indices, level: float) -> Report:
-        ends, names = tails(level), self.names
-        low, high = np.quantile(self._pooled[:, chosen], ends, axis=0)
-        estimates = zip(self.coef[chosen], self.sd[chosen], low, high, strict=True)
-        header = ["", "Mean", "SD", *(f"{100 * end:.6g}%" for end in ends), "R-hat", "ESS"]
-        rows = [
-            [names[j], *(number(x, 4) for x in row), f"{self.rhat[j]:.3f}", f"{self.ess[j]:.0f}"]
-            for j, row in zip(chosen, estimates, strict=True)
-        ]
+    def _table(self, chosen: Indices, level: float) -> Table:
+        low, high = np.quantile(self._pooled[:, chosen], tails(level), axis=0)
+        columns = {"estimate": self.coef[chosen], "se": self.sd[chosen], "low": low, "high": high}
+        columns |= {"rhat": self.rhat[chosen], "ess": self.ess[chosen]}
         if self.prior == "spike_slab":
-            header.append("Inclusion")
-            rows = [[*row, f"{self.inclusion[j]:.3f}"] for j, row in zip(chosen, rows, strict=True)]
+            columns["inclusion"] = self.inclusion[chosen]
+        title = f"Coefficients, with {100 * level:g}% credible intervals"
+        notes = () if self.mixed else (f"Warning: {self._mixing_note()}.",)
+        return Table(title, tuple(self.names[j] for j in chosen), columns, notes)
+
+    def _report(self, chosen: Indices, level: float) -> Report:
+        table, names = self._table(chosen, level), self.names
+        header = ["", "Mean", "SD", *(f"{100 * end:.6g}%" for end in tails(level)), "R-hat", "ESS"]
+        header += ["Inclusion"] * ("inclusion" in table.columns)
+        styles = {"rhat": ".3f", "ess": ".0f", "inclusion": ".3f"}
+        rows = [
+            [names[j], *(format(table[c][i], styles.get(c, ".4g")) for c in table.columns)]
+            for i, j in enumerate(chosen)
+        ]
         chains, draws = self.scale.shape
         above = [
             *heading("Posterior", self.model()),
@@ -281,9 +310,7 @@ class Posterior(Frozen, Described):
             below.append(f"Noise SD: {number(float(np.median(self.sigma)), 4)} (median)")
         if len(rows) < len(names):
             below.append(f"Not shown: {len(names) - len(rows):,} terms nearer zero; see summary().")
-        if not self.mixed:
-            below.append(f"Warning: {self._mixing_note()}.")
-        return Report(above, header, rows, below)
+        return Report(above, header, rows, [*below, *table.notes])
 
     def _mixing_note(self) -> str:
         worst, least = self.rhat.argmax(), self.ess.argmin()

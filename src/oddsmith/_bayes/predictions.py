@@ -40,27 +40,31 @@ class Predictions(NamedTuple):
             )
         return values
 
-    def quantiles(self, shares: list[float], type: str, seed: int) -> Floats:
-        """By row and share. The link keeps the draws' order, so only those chosen go through it."""
+    def summaries(self, shares: list[float], type: str, seed: int) -> Floats:
+        """The draws' mean, standard deviation and quantiles at `shares`, each by row."""
         n_draws = self.terms.shape[1]
         places = np.array(shares) * (n_draws - 1)
         below = places.astype(np.intp)
-        chosen = np.concatenate([below, np.minimum(below + 1, n_draws - 1)])
-        link = self.family.link if type == "outcome" else "identity"
-        picked = np.empty((self.matrix.n_rows, len(chosen)))
+        above = np.minimum(below + 1, n_draws - 1)
+        link = "identity" if type == "link" else self.family.link
+        found = np.empty((2 + len(shares), self.matrix.n_rows))
 
-        def pick(rows: slice) -> None:
+        def summarise(rows: slice) -> None:
             values = self._fill(rows, np.empty((rows.stop - rows.start, n_draws)), link, 1)
             if type == "outcome":
                 self._observe(values, seed, rows)
             values.sort()
-            picked[rows] = values[:, chosen]
+            low, high = values[:, below], values[:, above]
+            found[2:, rows] = (low + (places - below) * (high - low)).T
+            found[0, rows] = mean = np.einsum("ij->i", values) / n_draws
+            # Squares could overflow.
+            unit = np.maximum(np.abs(values[:, [0, -1]]).max(axis=1), 1e-300)
+            values -= mean[:, None]
+            values *= 1 / unit[:, None]
+            found[1, rows] = unit * np.sqrt(np.vecdot(values, values) / (n_draws - 1))
 
-        parallel_map(pick, self._parts(_SORTED_VALUES, max(self.terms.shape)), self.n_threads)
-        ends = self.family.mean(picked) if type == "response" else picked
-        low, high = ends[:, : len(shares)], ends[:, len(shares) :]
-        result: Floats = low + (places - below) * (high - low)
-        return result
+        parallel_map(summarise, self._parts(_SORTED_VALUES, max(self.terms.shape)), self.n_threads)
+        return found
 
     def _parts(self, n_values: int, width: int) -> list[slice]:
         n_rows, step = self.matrix.n_rows, max(n_values // width, 48)

@@ -32,6 +32,7 @@ KINDS: dict[str, dict[str, Codec]] = {
         **_MODEL,
         **dict.fromkeys(["log_evidence", "sigma", "df", "n_obs"], NUMBER),
         "_root": PACKED,
+        "_totals": optional(ARRAY),
     },
     "Fit": {
         **_MODEL,
@@ -62,12 +63,14 @@ def to_content(model: Model) -> dict[str, Any]:
 
 def version_of(content: dict[str, Any]) -> int:
     """Return the oldest format that can hold the content."""
-    return 2 if "base64" in (content.get("root") or ()) else 1
+    return 2 if "totals" in content or "base64" in (content.get("root") or ()) else 1
 
 
 def from_content(content: dict[str, Any]) -> Model:
     kind = _read(content, "kind", one_of(*KINDS))
     keys = {"kind", "link", "recipe", *map(_key, KINDS[kind])}
+    if kind == "LinearPosterior":
+        content = {"totals": None} | content  # Version 1 has none.
     if content.keys() != keys:
         raise ValueError(f"its keys are not those of a {kind}: {sorted(content.keys() ^ keys)}")
     recipe = Recipe.from_plain(content["recipe"])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from oddsmith._glm.fit import Fit
 from oddsmith._glm.hypotheses import require_likelihood
 from oddsmith._glm.table import Table
 from oddsmith._options import check_choice
+from oddsmith._same_data import Facts, require_same_facts
 
 CRITERIA = ("aic", "aicc", "bic")
 
@@ -34,7 +34,7 @@ def compare(*fits: Any, criterion: str = "aic") -> Table:
     """
     check_choice(criterion, "criterion", CRITERIA)
     named = _named(fits[0] if len(fits) == 1 and not isinstance(fits[0], Fit) else fits)
-    _check_same_data(named)
+    require_same_facts((name, _facts(fit), 1e-12 * fit.deviance) for name, fit in named.items())
     ranked = sorted(named.items(), key=lambda item: getattr(item[1], criterion))
     members = {"k": "rank", "df": "df_residual"}
     columns = {
@@ -70,25 +70,13 @@ def _formula(fit: Fit) -> str:
     return fit.recipe.formula or ""
 
 
-def _check_same_data(fits: dict[str, Fit]) -> None:
-    """A fit holds no rows, so compare what the response alone decides."""
-    seen: dict[Any, tuple[str, Any]] = {}
-    for name, fit in fits.items():
-        recipe = fit.recipe
-        facts: dict[Any, Any] = {("family",): fit.family, ("number of observations",): fit.n_obs}
-        if recipe.formula:
-            facts["response",] = recipe.response
-        if fit.family != "gaussian":
-            facts["saturated log-likelihood",] = fit.loglik + fit.deviance / 2
-        if not (recipe.needs_offset or (recipe.formula and recipe.layout.offsets)):
-            facts["null deviance", recipe.intercept] = fit.null_deviance
-        noise = 1e-12 * fit.deviance
-        for key, value in facts.items():
-            other, known = seen.setdefault(key, (name, value))
-            if value != known and (
-                isinstance(value, str) or not math.isclose(value, known, abs_tol=noise)
-            ):
-                raise ValueError(
-                    f"the fits are to different data: the {key[0]} is {known} for {other!r}, "
-                    f"but {value} for {name!r}"
-                )
+def _facts(fit: Fit) -> Facts:
+    recipe = fit.recipe
+    facts: dict[Any, Any] = {("family",): fit.family, ("number of observations",): fit.n_obs}
+    if recipe.formula:
+        facts["response",] = recipe.response
+    if fit.family != "gaussian":
+        facts["saturated log-likelihood",] = fit.loglik + fit.deviance / 2
+    if not (recipe.needs_offset or (recipe.formula and recipe.layout.offsets)):
+        facts["null deviance", recipe.intercept] = fit.null_deviance
+    return facts

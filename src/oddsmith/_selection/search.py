@@ -44,8 +44,6 @@ class Selection(Frozen, Reported):
     terms : tuple of str
     columns : ndarray
         Those terms' columns in the whole model's matrix, or in an array X.
-    table : Table
-        The best models, or the steps taken.
     by_size : Table or None
         From `all_subsets`, the best model with each number of terms.
     n_models : int
@@ -55,7 +53,7 @@ class Selection(Frozen, Reported):
     fit: Fit
     terms: tuple[str, ...]
     columns: Indices
-    table: Table
+    _table: Table
     by_size: Table | None
     n_models: int
     _whole: Recipe | None
@@ -69,6 +67,10 @@ class Selection(Frozen, Reported):
     def coef(self) -> Floats:
         """The chosen model's coefficients."""
         return self.fit.coef
+
+    def table(self) -> Table:
+        """Tabulate the best models, or the steps taken: `k`, `deviance` and the criterion."""
+        return self._table
 
     def predict(
         self, data: Any, type: str = "response", *, offset: Any = None, n_threads: int | None = None
@@ -90,7 +92,7 @@ class Selection(Frozen, Reported):
         return take_columns(matrix, self.columns), offset
 
     def _report(self) -> Report:
-        report = self.table._report()
+        report = self._table._report()
         chosen = self.fit.recipe.formula or ", ".join(self.terms) or "no terms"
         return Report(
             report.above, report.header, report.rows, [*report.below, f"Chosen: {chosen}"]

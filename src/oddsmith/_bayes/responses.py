@@ -1,0 +1,36 @@
+"""What an evidence remembers of its response, to tell it from another's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith._families import total_weights
+from oddsmith._input import Problem, Recipe
+from oddsmith._matrix import Floats
+from oddsmith._results import read_only
+from oddsmith._same_data import Facts
+
+
+def response_totals(problem: Problem) -> Floats:
+    """They depend neither on the rows' order nor on which class is the positive one."""
+    y, weights = problem.y, total_weights(problem)
+
+    def total(values: Floats) -> float:
+        return float(values.sum() if weights is None else np.einsum("i,i", values, weights))
+
+    if problem.recipe.outcome.family == "binomial":
+        return read_only(np.array([min(total(y), total(1 - y))]))
+    sizes = np.abs(y)  # Sums of one sign have only relative rounding errors.
+    return read_only(np.array([total(sizes), total(np.sqrt(sizes, out=sizes))]))
+
+
+def response_facts(recipe: Recipe, totals: Floats | None) -> Facts:
+    family = recipe.outcome.family
+    facts: dict[tuple[Any, ...], Any] = {("family",): family}
+    if recipe.formula:
+        facts["response",] = recipe.response
+    names = ["rarer class's count"] if family == "binomial" else ["sum of |y|", "sum of sqrt(|y|)"]
+    values = [] if totals is None else totals.ravel().tolist()
+    return facts | {(name,): value for name, value in zip(names, values, strict=False)}
