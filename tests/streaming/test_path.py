@@ -15,7 +15,7 @@ TERMS = "a + b + c + g + time + flag"
 
 @pytest.fixture(autouse=True)
 def exact_paths_in_memory(monkeypatch):
-    monkeypatch.setattr(api, "PATH_TOLERANCE", 1e-15)
+    monkeypatch.setattr(api, "PATH_TOLERANCE", 1e-17)
 
 
 def compare(family, frame=FRAME, terms=TERMS, **options):
