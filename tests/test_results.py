@@ -1,5 +1,6 @@
 """What every public result promises."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -95,3 +96,29 @@ def test_it_holds_no_training_rows(name):
         sizes.append(len(pickled := pickle.dumps(result)))
         assert not any(value.tobytes() in pickled for value in data[["a", "b"]].to_numpy().flat)
     assert sizes[1] < sizes[0] + 700
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["path", "cv_path", "subset_path", "cv_subset_path", "bayes", "bayes_linear", "calibration"],
+)
+def test_its_table_holds_its_attributes(name):
+    result = MODELS[name](frame_of(200))
+    table = result.table()
+    assert isinstance(table, om.Table) and table.to_frame().shape[0] == len(table) > 1
+    expected = {}
+    if name.startswith("bayes"):
+        low, high = result.interval().T
+        expected = {"estimate": result.coef, "se": result.sd, "low": low, "high": high}
+        assert table.names == result.names
+    elif name == "cv_path":
+        expected = {"n_nonzero": result.path.n_nonzero}
+    for column in table.columns:
+        wanted = expected[column] if column in expected else getattr(result, column)
+        np.testing.assert_array_equal(table[column], wanted)
+
+
+def test_every_plot_takes_its_axes_first():
+    for kind in (getattr(om, name) for name in om.__all__):
+        if hasattr(kind, "plot"):
+            assert list(inspect.signature(kind.plot).parameters)[1] == "ax", kind

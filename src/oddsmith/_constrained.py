@@ -19,7 +19,7 @@ from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model
-from oddsmith._options import read_count, read_flag, read_number
+from oddsmith._options import read_count, read_flag, read_number, y_or_data
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
 from oddsmith._penalised.path import model_of
 from oddsmith._penalised.penalty import Penalty
@@ -148,8 +148,9 @@ class _Route:
 
 def ivanov(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     budget: float,
     norm: int = 1,
     standardize: bool = True,
@@ -167,6 +168,8 @@ def ivanov(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     budget : float
         The largest norm allowed (not its square). The intercept is free.
     norm : {1, 2}
@@ -180,6 +183,7 @@ def ivanov(
     -------
     ConstrainedModel
     """
+    y = y_or_data(X, y, data)
     budget = read_number(budget, "budget", 0, math.inf)
     route = _Route(
         X, y, norm, standardize, family, link, n_threads, weights=weights, offset=offset,
@@ -192,8 +196,9 @@ def ivanov(
 
 def morozov(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     deviance: float,
     norm: int = 1,
     standardize: bool = True,
@@ -211,6 +216,8 @@ def morozov(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     deviance : float
         The largest deviance allowed. For the Gaussian family it is the residual sum of squares,
         and ``n * sigma**2`` is the usual limit for noise of known size.
@@ -228,6 +235,7 @@ def morozov(
     ValueError
         If no fit has so small a deviance.
     """
+    y = y_or_data(X, y, data)
     target = read_number(deviance, "deviance", 0, math.inf)
     route = _Route(
         X, y, norm, standardize, family, link, n_threads, weights=weights, offset=offset,

@@ -70,3 +70,17 @@ def read_flag(value: Any, name: str) -> bool:
 def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
     if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} must be one of {listed(choices, len(choices))}, not {value!r}")
+
+
+def y_or_data(X: Any, y: Any, data: Any) -> Any:
+    """Return a fitting function's second argument, which after a formula may come as `data=`."""
+    if data is None:
+        return y
+    if not isinstance(X, str):
+        raise TypeError(
+            "data= goes with a formula, such as 'y ~ x', but the first argument is of type "
+            f"{type(X).__name__}; pass (formula, data) or (X, y)"
+        )
+    if y is not None:
+        raise TypeError("give the data once: as the second argument or as data=, not both")
+    return data

@@ -16,7 +16,7 @@ Y, P = rng.random(1005) < expit(0.3 + 0.6 * ETA), expit(ETA)
 
 
 def summary(result):
-    return np.hstack([*result.table().values(), result.slope, result.intercept])
+    return np.hstack([*result.table().to_dict().values(), result.slope, result.intercept])
 
 
 @pytest.mark.parametrize("strategy", ["quantile", "uniform"])

@@ -30,7 +30,7 @@ def test_the_paired_test_matches_proc():
         0.05718809201199995,
         0.186304987930160676,
     ]
-    assert_allclose([test.z, test.p_value, test.low, test.high], expected, rtol=1e-12)
+    assert_allclose([test.statistic, test.p_value, test.low, test.high], expected, rtol=1e-12)
     assert_allclose([test.auc_a, test.auc_b], om.auc(Y, np.c_[A, B]), rtol=1e-14)
 
 

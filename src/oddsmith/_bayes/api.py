@@ -21,7 +21,7 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._families import find_family, total_weights
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
-from oddsmith._options import check_choice, read_count
+from oddsmith._options import check_choice, read_count, y_or_data
 from oddsmith._results import read_only
 
 MAX_CHAINS = 1024
@@ -30,8 +30,9 @@ MAX_STEPS = 10**9
 
 def bayes(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     family: str = "binomial",
     link: str | None = None,
     prior: str = "horseshoe",
@@ -62,6 +63,8 @@ def bayes(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     family : {"binomial", "gaussian"}
     link : {"logit", "probit"}, optional
     prior : {"horseshoe", "normal", "lasso", "elastic_net", "bridge", "spike_slab"}
@@ -94,6 +97,7 @@ def bayes(
     MixingWarning
         If a coefficient's R-hat is over 1.05 or its effective sample size is under 100.
     """
+    y = y_or_data(X, y, data)
     check_choice(family, "family", ("binomial", "gaussian"))
     distribution, n_threads = find_family(family, link), thread_count(n_threads)
     draws = read_count(draws, "draws", 4, MAX_STEPS)

@@ -24,7 +24,7 @@ from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.spread import predictor_covariances
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import Model
-from oddsmith._options import check_choice
+from oddsmith._options import check_choice, y_or_data
 from oddsmith._results import read_only
 
 _ROWS_PER_BLOCK = 4096
@@ -140,8 +140,9 @@ class LinearPosterior(Model):
 
 def bayes_linear(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     prior_cov: Any,
     prior_mean: Any = 0.0,
     sigma: float | None = None,
@@ -157,6 +158,8 @@ def bayes_linear(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     prior_cov : float, vector of variances, or matrix
     prior_mean : float or vector
         Both are in the data's own units and ordered as `names`, the intercept included.
@@ -172,6 +175,7 @@ def bayes_linear(
     -------
     LinearPosterior
     """
+    y = y_or_data(X, y, data)
     if (sigma is None) == (noise_prior is None):
         raise ValueError("give either sigma, if the noise is known, or noise_prior=(shape, rate)")
     unit = 1.0 if sigma is None else positive_number(sigma, "sigma")

@@ -24,7 +24,7 @@ from oddsmith._kernels.kernel_algebra import Factor
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices, Matrix
-from oddsmith._options import check_choice, read_number
+from oddsmith._options import check_choice, read_number, y_or_data
 from oddsmith._results import Result
 from oddsmith._same_data import Facts, require_same_facts
 
@@ -147,8 +147,9 @@ def _facts_of(result: Evidence | LinearPosterior) -> Facts:
 
 def beta_binomial_evidence(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     prior: tuple[float, float] = (1.0, 1.0),
     weights: Any = None,
     positive: Any = None,
@@ -161,6 +162,8 @@ def beta_binomial_evidence(
     ----------
     X, y : predictors and a binary response, or a formula and its data
         Each distinct row of the predictors is a cell; ``"y ~ 1"`` has one cell.
+    data : optional
+        A formula's data, by name instead of in second place.
     prior : (a, b)
         Each cell's probability of the positive class is Beta(a, b): uniform by default.
     weights, positive, missing, n_threads
@@ -170,6 +173,7 @@ def beta_binomial_evidence(
     -------
     Evidence
     """
+    y = y_or_data(X, y, data)
     from scipy.special import betaln
 
     a, b = positive_pair(prior, "prior")
@@ -198,8 +202,9 @@ def beta_binomial_evidence(
 
 def laplace_evidence(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     family: str = "binomial",
     link: str | None = None,
     prior_sd: float = 2.5,
@@ -216,6 +221,8 @@ def laplace_evidence(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     family : {"binomial", "poisson"}
         For the Gaussian family, `bayes_linear` gives the evidence exactly.
     prior_sd : float
@@ -229,6 +236,7 @@ def laplace_evidence(
     -------
     Evidence
     """
+    y = y_or_data(X, y, data)
     if family == "gaussian":
         raise ValueError("family='gaussian' needs no approximation: use bayes_linear")
     check_choice(family, "family", ("binomial", "poisson"))

@@ -13,6 +13,7 @@ import numpy as np
 import oddsmith
 from oddsmith._evaluate.curve import Roc, checked_roc
 from oddsmith._evaluate.inputs import binary_rows, refuse_probabilities, score_vector
+from oddsmith._glm.table import Table
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_count
@@ -61,10 +62,14 @@ class Calibration(Result):
         """The expected calibration error: the mean over rows of their bin's absolute gap."""
         return float(np.average(abs(self.observed - self.predicted), weights=self.count))
 
-    def table(self) -> dict[str, Floats]:
-        """Return the bins as a dict of columns, which any frame library accepts."""
+    def table(self) -> Table:
+        """Tabulate each bin's `low`, `high`, `count`, `predicted` and `observed`."""
+        title = (
+            f"Calibration, positive class {self.labels[1]!r}: "
+            f"slope {cell(self.slope)}, intercept {cell(round(self.intercept, 6) + 0.0)}"
+        )
         names = "low", "high", "count", "predicted", "observed"
-        return {name: getattr(self, name) for name in names}
+        return Table(title, None, {name: getattr(self, name) for name in names})
 
     def plot(self, ax: Axes | None = None, *, label: str | None = None, **style: Any) -> Axes:
         """Draw observed against predicted rates. `style` goes to `Axes.plot`.
@@ -76,12 +81,8 @@ class Calibration(Result):
         return plot_calibration(self, ax, label, style)
 
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
-        title = (
-            f"Calibration, positive class {self.labels[1]!r}: "
-            f"slope {cell(self.slope)}, intercept {cell(round(self.intercept, 6) + 0.0)}"
-        )
         table = self.table()
-        return title, chain([list(table)], zip(*table.values(), strict=True))
+        return table.title, chain([table.columns], zip(*table.to_dict().values(), strict=True))
 
 
 def calibration(

@@ -34,8 +34,8 @@ class AucComparison(Result):
         The two AUCs, and the first less the second.
     se, low, high : float
         The standard error and the confidence interval of the difference.
-    z, p_value : float
-        The test statistic and its two-sided p-value.
+    statistic, p_value : float
+        The z statistic and its two-sided p-value.
     level : float
         The confidence level.
     labels : tuple
@@ -48,13 +48,13 @@ class AucComparison(Result):
     se: float
     low: float
     high: float
-    z: float
+    statistic: float
     p_value: float
     level: float
     labels: tuple[Any, Any]
 
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
-        names = ["auc_a", "auc_b", "difference", "se", "low", "high", "z", "p_value"]
+        names = ["auc_a", "auc_b", "difference", "se", "low", "high", "statistic", "p_value"]
         title = f"Paired DeLong test, {100 * self.level:g}% interval, positive class "
         rows = [[name, getattr(self, name)] for name in names]
         return title + repr(self.labels[1]), [["", "value"], *rows]

@@ -18,6 +18,7 @@ from oddsmith._input import Problem, prepare
 from oddsmith._input.factors import listed
 from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.pool import thread_count
+from oddsmith._options import y_or_data
 from oddsmith._streaming.detect import is_streamed
 
 
@@ -25,6 +26,7 @@ def glm(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     family: str = "binomial",
     link: str | None = None,
     weights: Any = None,
@@ -45,6 +47,8 @@ def glm(
     X, y : predictors and response, or a formula and its data
         X is an array, a SciPy sparse array or a frame. For data beyond memory, X or the data may
         be a Dask collection, an Arrow data set, or a function that yields frames or (X, y) pairs.
+    data : optional
+        A formula's data, by name instead of in second place.
     family : {"binomial", "gaussian", "multinomial", "poisson"}
         The response's distribution.
     link : {"logit", "probit"}, optional
@@ -70,6 +74,8 @@ def glm(
     n_threads : int, optional
         By default, the cores that this process may use. Results do not depend on it.
     """
+    if data is not None:
+        y = y_or_data(X, y, data)
     distribution = find_family(family, link)
     is_plain = cov in ("model", None) and cluster is None and weight_kind == "frequency"
     if not is_plain:

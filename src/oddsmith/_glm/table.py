@@ -25,7 +25,7 @@ class Table(Reported):
     notes : tuple of str
         What is printed below it.
     names : tuple of str, or None
-        What each row is about; None if there is a row for each row of some data.
+        What each row is about; None if the rows are just numbered, as those of some data are.
     columns : tuple of str
     classes : tuple, or None
         If set, every column is 2-D and has these classes along its second axis.

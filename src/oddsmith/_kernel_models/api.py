@@ -12,7 +12,7 @@ from oddsmith._input import Problem, prepare
 from oddsmith._kernel_models.results import CVKernel, KernelModel
 from oddsmith._kernel_models.training import Training, read_settings
 from oddsmith._matrix import Floats, Matrix
-from oddsmith._options import read_number, read_numbers
+from oddsmith._options import read_number, read_numbers, y_or_data
 from oddsmith._resampling import find_metric, make_folds, one_se_choice, per_row_inputs
 from oddsmith._results import read_only
 
@@ -23,8 +23,9 @@ _SMALL_ROWS = 2000  # Up to here the folds run side by side, each with its own k
 
 def kernel_regression(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     lam: float,
     kernel: str = "gaussian",
     gamma: float | None = None,
@@ -49,6 +50,8 @@ def kernel_regression(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     lam : float
         Above 0. scikit-learn's `alpha` is ``n * lam``, and its `C` is ``1 / (n * lam)``.
     kernel : {"gaussian", "polynomial"}
@@ -70,6 +73,7 @@ def kernel_regression(
     -------
     KernelModel
     """
+    y = y_or_data(X, y, data)
     distribution, lam = single_output_family(family, link), read_number(lam, "lam", _TINY, np.inf)
     problem = prepare(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
@@ -85,8 +89,9 @@ def kernel_regression(
 
 def cv_kernel_regression(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     folds: Any = 10,
     metric: str = "deviance",
     seed: int = 0,
@@ -118,6 +123,8 @@ def cv_kernel_regression(
     gamma : float or array, optional
     X, y, kernel, degree, coef0, n_landmarks, standardize, family
         As for `kernel_regression`.
+    data : optional
+        A formula's data, by name instead of in second place.
     folds, metric, seed, groups, stratify
         As for `cv_path`. `seed` also decides the landmarks.
     link, weights, offset, intercept, positive, missing, n_threads
@@ -127,6 +134,7 @@ def cv_kernel_regression(
     -------
     CVKernel
     """
+    y = y_or_data(X, y, data)
     distribution = single_output_family(family, link)
     measure, aligned = find_metric(metric, distribution), per_row_inputs(folds, groups)
     problem = prepare(

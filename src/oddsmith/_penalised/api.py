@@ -11,7 +11,7 @@ from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
-from oddsmith._options import read_number
+from oddsmith._options import read_number, y_or_data
 from oddsmith._penalised.fitter import PATH_TOLERANCE, SINGLE_TOLERANCE, Fitter
 from oddsmith._penalised.grid import Grid, read_grid
 from oddsmith._penalised.path import Path, assemble, model_of
@@ -25,6 +25,7 @@ def elastic_net(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     lam: float,
     l1_ratio: float = 1.0,
     penalty_factor: Any = None,
@@ -51,6 +52,8 @@ def elastic_net(
     ----------
     X, y : predictors and response, or a formula and its data
         X is an array, a SciPy sparse array or a frame. Every level of a categorical gets a column.
+    data : optional
+        A formula's data, by name instead of in second place.
     lam : float
         The strength of the penalty, 0 or more.
     l1_ratio : float
@@ -70,6 +73,7 @@ def elastic_net(
     -------
     Model
     """
+    y = y_or_data(X, y, data)
     distribution, lams = find_family(family, link), np.array([read_number(lam, "lam", 0, np.inf)])
     relax, threads = read_relax(relax), thread_count(n_threads)
     if type(X) is not np.ndarray and is_streamed(X, y, missing, not relax):
@@ -95,6 +99,7 @@ def path(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     lam: Any = None,
     n_lam: int = 100,
     lam_min_ratio: float | None = None,
@@ -119,6 +124,8 @@ def path(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     lam : array, optional
         Your own grid, in any order. All of it is solved, from the largest value down.
     n_lam : int
@@ -137,6 +144,7 @@ def path(
     -------
     Path
     """
+    y = y_or_data(X, y, data)
     distribution, grid = (
         find_family(family, link),
         read_grid(lam, n_lam, lam_min_ratio, max_nonzero),

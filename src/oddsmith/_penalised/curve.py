@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from oddsmith._display import Report, Reported
+from oddsmith._glm.table import Table
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model
 from oddsmith._penalised.path import Path
-from oddsmith._penalised.reports import describe_curve
+from oddsmith._penalised.reports import curve_table, describe_curve
 from oddsmith._resampling import Metric, find_metric, one_se_choice
 from oddsmith._results import Frozen
 
@@ -83,6 +84,10 @@ class CVPath(Frozen, Reported):
         if rule not in ("1se", "min"):
             raise ValueError(f"rule must be '1se' or 'min', not {rule!r}")
         return self.path._model(self._choices[rule == "1se"])
+
+    def table(self) -> Table:
+        """Tabulate `lam`, `mean`, `se` and `n_nonzero`, with a row for each lambda."""
+        return curve_table(self)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the mean score, its standard error and the two chosen lambdas; return the Axes.

@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith._families import find_family
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
-from oddsmith._options import read_flag, read_numbers
+from oddsmith._options import read_flag, read_numbers, y_or_data
 from oddsmith._penalised.curve import CVPath
 from oddsmith._penalised.grid import read_grid
 from oddsmith._penalised.penalty import read_penalty
@@ -27,8 +27,9 @@ _RELAXES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 def cv_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     folds: Any = 10,
     metric: str = "deviance",
     seed: int = 0,
@@ -60,6 +61,8 @@ def cv_path(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     folds : int, array, column name, "loo", scikit-learn splitter or list of (train, test)
         A number of shuffled folds, or each row's fold. "loo" leaves out each row or group in turn;
         for Gaussian ridge it has a closed form, in which the columns keep the scale of all rows.
@@ -88,6 +91,7 @@ def cv_path(
     -------
     CVPath
     """
+    y = y_or_data(X, y, data)
     distribution, grid = (
         find_family(family, link),
         read_grid(lam, n_lam, lam_min_ratio, max_nonzero),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported
 from oddsmith._families import Family
+from oddsmith._glm.table import Table
 from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem, Recipe, refuse_non_finite
 from oddsmith._kernels.design import Design
@@ -195,6 +196,12 @@ class Path(Frozen, Reported):
             chosen = eta.argmax(axis=1) if eta.shape[1] > 1 else (eta[:, 0] >= 0).astype(np.intp)
             return np.asarray(label_array(self.recipe.outcome.classes or ())[chosen.T])
         return by_row(eta, self._family if type == "response" else None, design.n_threads)
+
+    def table(self) -> Table:
+        """Tabulate `lam`, `n_nonzero` and `deviance_explained`, with a row for each lambda."""
+        from oddsmith._penalised.reports import path_table
+
+        return path_table(self)
 
     def plot(self, ax: Axes | None = None, *, n_labels: int = 10, label: Any = None) -> Axes:
         """Draw each coefficient against lambda, and return the Axes.

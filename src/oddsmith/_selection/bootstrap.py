@@ -18,7 +18,7 @@ from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._kernels.replicates import tally
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
-from oddsmith._options import check_choice, read_count, read_share
+from oddsmith._options import check_choice, read_count, read_share, y_or_data
 from oddsmith._results import Frozen, read_only
 from oddsmith._selection.learners import is_estimator, trainer, without_columns
 from oddsmith._selection.reweighted import Reweighted, batch_size
@@ -81,8 +81,9 @@ class Bootstrap(Frozen, Reported):
 
 def bootstrap(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     model: Any = glm,
     replicates: int = 1000,
     seed: int = 0,
@@ -96,6 +97,8 @@ def bootstrap(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     model : function
         One that takes `weights` and returns a `Model`, such as `glm` or `elastic_net`.
     replicates, seed : int
@@ -114,6 +117,7 @@ def bootstrap(
     -------
     Bootstrap
     """
+    y = y_or_data(X, y, data)
     replicates, seed = read_count(replicates, "replicates", 2), read_count(seed, "seed", 0)
     check_choice(weight_kind, "weight_kind", ("frequency", "sampling"))
     if is_estimator(model):

@@ -21,7 +21,7 @@ from oddsmith._input import Problem, Recipe, prepare, refuse_non_finite, take_co
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._model import check_prediction_type
-from oddsmith._options import check_choice, read_count
+from oddsmith._options import check_choice, read_count, y_or_data
 from oddsmith._results import Frozen, read_only
 from oddsmith._selection.compare import CRITERIA
 from oddsmith._selection.refits import Refits
@@ -101,8 +101,9 @@ class Selection(Frozen, Reported):
 
 def all_subsets(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     criterion: str = "aic",
     keep: str | Sequence[str] = (),
     n_best: int = 10,
@@ -123,6 +124,8 @@ def all_subsets(
     Parameters
     ----------
     X, y : predictors and response, or the largest formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     criterion : {"aic", "aicc", "bic"}
         What to rank by; the least is best.
     keep : str or sequence of str
@@ -136,6 +139,7 @@ def all_subsets(
     -------
     Selection
     """
+    y = y_or_data(X, y, data)
     n_best = read_count(n_best, "n_best", 1)
     distribution = find_family(family, link)
     problem = prepare(
@@ -181,8 +185,9 @@ def all_subsets(
 
 def stepwise(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     direction: str = "both",
     start: str | Sequence[str] | None = None,
     criterion: str = "aic",
@@ -203,6 +208,8 @@ def stepwise(
     Parameters
     ----------
     X, y : predictors and response, or the largest formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     direction : {"both", "backward", "forward"}
     start : sequence of str, optional
         The first model's terms. By default all of them, or none if the direction is "forward".
@@ -215,6 +222,7 @@ def stepwise(
     -------
     Selection
     """
+    y = y_or_data(X, y, data)
     check_choice(direction, "direction", ("both", "backward", "forward"))
     distribution = find_family(family, link)
     problem = prepare(

@@ -14,7 +14,7 @@ from oddsmith._input import Problem, prepare
 from oddsmith._input.vectors import check_aligned
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
-from oddsmith._options import read_count
+from oddsmith._options import read_count, y_or_data
 from oddsmith._resampling import (
     find_metric,
     make_folds,
@@ -61,8 +61,9 @@ class Validation(Frozen, Reported):
 
 def cross_validate(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     model: Any = glm,
     folds: Any = 10,
     metric: str = "deviance",
@@ -82,6 +83,8 @@ def cross_validate(
     Parameters
     ----------
     X, y : predictors and response, or a formula and its data
+    data : optional
+        A formula's data, by name instead of in second place.
     model : function or scikit-learn estimator
         A function takes the training rows in the form of `X` and `y`, and returns a model.
     folds : "random", "bootstrap", or anything that `cv_path` takes
@@ -104,6 +107,7 @@ def cross_validate(
     -------
     Validation
     """
+    y = y_or_data(X, y, data)
     threads, seed = thread_count(n_threads), read_count(seed, "seed", 0)
     scheme = folds if isinstance(folds, str) and folds in ("random", "bootstrap") else None
     if repeats is not None and scheme is None:

@@ -15,7 +15,7 @@ from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import Model
-from oddsmith._options import read_count, read_number
+from oddsmith._options import read_count, read_number, y_or_data
 from oddsmith._resampling import find_metric, make_folds, per_row_inputs
 from oddsmith._results import read_only
 from oddsmith._subsets.job import Job, separation_message
@@ -26,8 +26,9 @@ _THREADED_VALUES = 10_000  # Below this, threads would only wait for the interpr
 
 def best_subset(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     size: int | None = None,
     lam: float | None = None,
     l2: float = 0.0,
@@ -51,6 +52,8 @@ def best_subset(
         The number of predictors, or the price of each.
     X, y, l2, standardize, family
         As for `subset_path`.
+    data : optional
+        A formula's data, by name instead of in second place.
     link, weights, offset, intercept, positive, missing, n_threads
         As for `glm`.
 
@@ -64,6 +67,7 @@ def best_subset(
     ConvergenceError
         If `l2` is 0 and the search meets a subset that separates the data.
     """
+    y = y_or_data(X, y, data)
     if (size is None) == (lam is None):
         raise TypeError("pass either size or lam; cv_subset_path chooses a size from the data")
     size = None if size is None else read_count(size, "size", 0)
@@ -79,8 +83,9 @@ def best_subset(
 
 def subset_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     max_size: int | None = None,
     l2: float = 0.0,
     standardize: bool = True,
@@ -99,6 +104,8 @@ def subset_path(
     ----------
     X, y : predictors and response, or a formula and its data
         Each level of a factor counts as a predictor.
+    data : optional
+        A formula's data, by name instead of in second place.
     max_size : int, optional
         By default 30, or half the rows if that is fewer. The path ends early at the predictors'
         rank, and with a warning before a subset that separates the data.
@@ -114,6 +121,7 @@ def subset_path(
     -------
     SubsetPath
     """
+    y = y_or_data(X, y, data)
     distribution = single_output_family(family, link)
     problem = prepare(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
@@ -130,8 +138,9 @@ def subset_path(
 
 def cv_subset_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    data: Any = None,
     folds: Any = 10,
     metric: str = "deviance",
     seed: int = 0,
@@ -158,6 +167,8 @@ def cv_subset_path(
     ----------
     X, y, max_size, l2, standardize, family
         As for `subset_path`.
+    data : optional
+        A formula's data, by name instead of in second place.
     folds, metric, seed, groups, stratify
         As for `cv_path`.
     link, weights, offset, intercept, positive, missing, n_threads
@@ -167,6 +178,7 @@ def cv_subset_path(
     -------
     CVSubsetPath
     """
+    y = y_or_data(X, y, data)
     distribution, threads = single_output_family(family, link), thread_count(n_threads)
     measure, aligned = find_metric(metric, distribution), per_row_inputs(folds, groups)
     problem = prepare(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oddsmith._display import MAX_ROWS, Report, Reported, heading, number
 from oddsmith._families import Family
+from oddsmith._glm.table import Table
 from oddsmith._input import Recipe
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices
@@ -107,6 +108,12 @@ class SubsetPath(Frozen, Described, Reported):
         flat = self.at(0)._from_link(eta.reshape(1, -1), None, type)
         return flat.reshape(eta.shape).T
 
+    def table(self) -> Table:
+        """Tabulate each `size` with its `deviance` and `deviance_explained`."""
+        columns = {"size": self.size.astype(np.float64), "deviance": self.deviance}
+        columns["deviance_explained"] = self.deviance_explained
+        return Table("Best subsets", None, columns)
+
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the training deviance against the size, and return the Axes.
 
@@ -175,6 +182,11 @@ class CVSubsetPath(Frozen, Reported):
         """Return the fit to all rows at `size_1se`, or with `rule="min"` at `size_min`."""
         check_choice(rule, "rule", ("1se", "min"))
         return self.path.at(self._choices[rule == "1se"])
+
+    def table(self) -> Table:
+        """Tabulate each `size` with its `mean` and `se`."""
+        columns = {"size": self.size.astype(np.float64), "mean": self.mean, "se": self.se}
+        return Table(f"Best subsets: {self.metric} over {self.n_folds:,} folds", None, columns)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the mean score, its standard error and the two chosen sizes; return the Axes.

@@ -1,0 +1,43 @@
+"""Every function that takes (formula, data) also takes `data=`."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import oddsmith as om
+
+pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.MixingWarning")
+rng = np.random.default_rng(0)
+DATA = {"x": rng.normal(size=60), "y": rng.integers(0, 2, 60)}
+FUNCTIONS = [
+    name
+    for name in om.__all__
+    if inspect.isfunction(function := getattr(om, name))
+    and list(inspect.signature(function).parameters)[:2] == ["X", "y"]
+]
+OPTIONS = {
+    "bayes": {"draws": 20, "warmup": 20},
+    "bayes_linear": {"prior_cov": 1, "sigma": 1},
+    "best_subset": {"size": 1},
+    "bootstrap": {"replicates": 20},
+    "cv_kernel_regression": {"folds": 2},
+    "elastic_net": {"lam": 0.01},
+    "ivanov": {"budget": 0.01},
+    "kernel_regression": {"lam": 0.1},
+    "morozov": {"deviance": 100},
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_data_may_be_named(name):
+    function, options = getattr(om, name), OPTIONS.get(name, {})
+    assert repr(function("y ~ x", data=DATA, **options)) == repr(function("y ~ x", DATA, **options))
+    with pytest.raises(TypeError, match="not both"):
+        function("y ~ x", DATA, data=DATA, **options)
+    with pytest.raises(TypeError, match="data= goes with a formula"):
+        function(DATA["x"], data=DATA, **options)
+    with pytest.raises(TypeError, match="data must be a data frame"):
+        function("y ~ x", **options)
+    with pytest.raises((TypeError, ValueError), match=r"^y\b"):
+        function(DATA["x"], **options)
