@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +17,12 @@ from oddsmith._input.arrays import is_plain_array
 from oddsmith._input.columns import is_series, read_column
 from oddsmith._input.factors import Factor, as_factor, match_levels
 from oddsmith._input.labels import class_labels
+from oddsmith._input.rows import DROP_HINT
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import check_aligned, weight_vector
 from oddsmith._matrix import Floats
 from oddsmith._model import likeliest
+from oddsmith._penalised.grid import OpenRatio
 
 __all__ = ["ElasticNet", "ElasticNetCV", "LogisticRegression", "LogisticRegressionCV"]
 
@@ -45,6 +48,8 @@ _CONVERSIONS = {
 # scikit-learn refuses infinite scores. At these log odds a probability is exactly 0 or 1.
 _CERTAIN = 750.0
 _FOLDS = 5
+_MIN_RATIO = OpenRatio(1e-4)
+_Fitted = TypeVar("_Fitted")
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -138,17 +143,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit_at_lam(self, X: Any, y: Any, inference: dict[str, Any], **data: Any) -> om.Model:
         if np.ndim(self.lam) == 0 and self.lam == 0:
-            return om.glm(X, y, **data, **inference, **self._shared())
+            return _call(om.glm, X, y, **data, **inference, **self._shared())
         if inference.get("firth"):
             raise ValueError("firth=True is a penalty of its own, and needs lam=0")
-        return om.elastic_net(X, y, **data, **self._penalty())
+        return _call(om.elastic_net, X, y, **data, **self._penalty())
 
     def _fit_by_cv(self, X: Any, y: Any, n_folds: int, **data: Any) -> om.Model:
         folds = n_folds if self.cv is None else self.cv
         search = {"folds": folds, "metric": self.metric, "seed": self.random_state}
         if self.lam is None:
-            search |= {"n_lam": self.n_lam, "lam_min_ratio": self.lam_min_ratio}
-        curve = om.cv_path(X, y, **data, **search, **self._penalty())
+            is_default = isinstance(ratio := self.lam_min_ratio, float) and ratio == _MIN_RATIO
+            search |= {"n_lam": self.n_lam, "lam_min_ratio": _MIN_RATIO if is_default else ratio}
+        curve = _call(om.cv_path, X, y, **data, **search, **self._penalty())
         model = curve.model(self.rule)
         self.cv_path_, self.l1_ratio_ = curve, curve.l1_ratio
         self.lam_ = curve.lam_min if self.rule == "min" else curve.lam_1se
@@ -284,7 +290,8 @@ class LogisticRegressionCV(_Classifier):
     lam, n_lam, l1_ratio, penalty_factor, standardize, metric
         As for `oddsmith.cv_path`.
     lam_min_ratio : float or None
-        None gives `cv_path`'s own grid, which depends on the number of rows and may grow.
+        None gives `cv_path`'s own grid, which depends on the number of rows. With that or the
+        default, the grid is extended if its last lambda scores best.
     cv : int, splitter or list of (train, test), optional
         A number gives shuffled, stratified folds. By default there are 5, or as many as the
         rarest class has rows.
@@ -439,6 +446,17 @@ class ElasticNetCV(_Regressor):
         model = self._fit_by_cv(X, read_column(y, "y"), _FOLDS, **data)
         (self.intercept_,), (self.coef_,) = self._keep(model)
         return self
+
+
+def _call(fit: Callable[..., _Fitted], X: Any, y: Any, **options: Any) -> _Fitted:
+    """The estimators have no `missing`, so their advice on missing values is another."""
+    try:
+        return fit(X, y, **options)
+    except ValueError as error:
+        if DROP_HINT in str(error):
+            advice = "; drop such rows first, or impute them in a pipeline, as SimpleImputer does"
+            error.args = (str(error).replace(DROP_HINT, advice),)
+        raise
 
 
 def _as_classes(levels: tuple[Any, ...], labels: Any) -> NDArray[Any]:

@@ -182,3 +182,11 @@ def test_any_cuts_give_the_same_fit(cuts, seed):
     formula = "binomial ~ poly(a, 2) + g + time"
     fit = om.glm(formula, lambda: (frame[i:j] for i, j in pairwise(edges)))
     assert_same_fit(fit, om.glm(formula, frame))
+
+
+@pytest.mark.parametrize("method", ["lr_test", "residuals", "leverage", "marginal_effects"])
+def test_methods_that_read_the_rows_refuse_batches(method):
+    frames, pairs = Batches(FRAME, size=700), lambda: iter([(X, Y)])
+    for fit, source in (om.glm("binomial ~ a", frames), frames), (om.glm(pairs), pairs):
+        with pytest.raises(TypeError, match="needs the rows in memory"):
+            getattr(fit, method)(source)

@@ -23,6 +23,7 @@ from oddsmith._kernels.means import mean_slopes
 from oddsmith._kernels.passes import correlate, moments, multiply
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices, Matrix
+from oddsmith._streaming.detect import require_in_memory
 
 _BATCH_LEVELS = 24
 _BATCH_VALUES = 2**21
@@ -52,6 +53,7 @@ class Rows:
     def __init__(self, fit: Fit, data: Any, weights: Any, offset: Any, n_threads: int) -> None:
         self.fit, self.layout, self.n_threads = fit, fit.recipe.layout, n_threads
         extras = {"weights": fitted_weights(fit, weights), "offset": offset}
+        require_in_memory(data)
         self.data, rows = read_again(fit.recipe, data, None, extras, fit.n_dropped > 0, ())
         self.matrix, self.offset = fit.recipe.matrix(self.data, rows.offset)
         self.n_rows, self.given_offset = self.matrix.n_rows, rows.offset

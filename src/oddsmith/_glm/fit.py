@@ -248,7 +248,7 @@ class Fit(Model):
         ----------
         data, y, weights, offset
             The training data: the frame of a formula, or X and y. Weights and offsets are needed
-            if they were arrays.
+            if they were arrays. The rows must be in memory, even if the fit read them in batches.
         terms : str or sequence of str, optional
             As for `wald_test`.
         n_threads : int, optional

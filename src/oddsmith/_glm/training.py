@@ -20,6 +20,7 @@ from oddsmith._kernels.passes import moments, multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats
+from oddsmith._streaming.detect import require_in_memory
 
 if TYPE_CHECKING:
     from oddsmith._glm.fit import Fit
@@ -65,6 +66,7 @@ class Training:
         offset: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        require_in_memory(data)
         self.fit, self.n_threads = fit, thread_count(n_threads)
         extras = {"weights": fitted_weights(fit, weights), "offset": offset}
         extras["cluster"] = fit._cluster_column if fit.n_dropped else None

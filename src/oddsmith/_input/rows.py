@@ -24,6 +24,8 @@ from oddsmith._input.vectors import (
 from oddsmith._kernels.columns import are_complete
 from oddsmith._matrix import Floats, Indices, Matrix
 
+DROP_HINT = "; missing='drop' leaves such rows out"
+
 
 class Rows:
     """Everything but the predictors that has a value in each row."""
@@ -105,7 +107,7 @@ class Rows:
     def _check(self, column: Column, title: str) -> None:
         if are_complete([column]):
             return
-        refuse_missing(column, title, "; missing='drop' leaves such rows out")
+        refuse_missing(column, title, DROP_HINT)
         if not isinstance(column, Factor):
             check_finite(column, title, self.kept)
 

@@ -124,9 +124,8 @@ def cv_path(
             "selected columns outnumber or separate a fold's rows"
         )
     best = min(curves, key=lambda curve: measure.sign * curve.mean[curve._choices[0]])
-    is_users_grid = grid.given is not None or grid.min_ratio is not None
     n_asked = grid.n_lam if grid.given is None else len(grid.given)
-    if is_users_grid and best._choices[0] + 1 == n_asked > 1 and best.lam_min > 0:
+    if not grid.may_grow and best._choices[0] + 1 == n_asked > 1 and best.lam_min > 0:
         warnings.warn(
             f"the best lambda, {best.lam_min:.4g}, is the last of the grid, so a smaller one may "
             "be better; extend the grid, or leave out lam and lam_min_ratio",

@@ -15,11 +15,16 @@ from oddsmith._options import read_count, read_number, read_numbers
 _MAX_LAMBDAS = 100_000
 
 
+class OpenRatio(float):
+    """A `lam_min_ratio` that the user did not choose, so cross-validation may go below it."""
+
+
 class Grid(NamedTuple):
     given: Floats | None
     n_lam: int
     min_ratio: float | None
     max_nonzero: int | None
+    may_grow: bool = False
 
     def lams(self, lam_max: float, problem: Problem) -> Floats:
         if self.given is not None:
@@ -34,6 +39,7 @@ class Grid(NamedTuple):
 
 
 def read_grid(lam: Any, n_lam: Any, lam_min_ratio: Any, max_nonzero: Any) -> Grid:
+    may_grow = lam is None and isinstance(lam_min_ratio, OpenRatio | None)
     n_lam = read_count(n_lam, "n_lam", 1, _MAX_LAMBDAS)
     if max_nonzero is not None:
         max_nonzero = read_count(max_nonzero, "max_nonzero", 0)
@@ -47,4 +53,4 @@ def read_grid(lam: Any, n_lam: Any, lam_min_ratio: Any, max_nonzero: Any) -> Gri
         lam = read_numbers(lam, "lam", 0, math.inf)
         if not (lam[1:] < lam[:-1]).all():
             lam = np.unique(lam)[::-1].copy()
-    return Grid(lam, n_lam, lam_min_ratio, max_nonzero)
+    return Grid(lam, n_lam, lam_min_ratio, max_nonzero, may_grow)

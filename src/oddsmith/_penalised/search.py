@@ -45,7 +45,7 @@ class Search:
     def curves(self) -> list[CVPath]:
         grid = self.grid
         lams = grid.lams(self.whole.fitter.lam_max, self.trials.problem)
-        may_grow = grid.given is None and grid.min_ratio is None and len(lams) > 1
+        may_grow = grid.may_grow and len(lams) > 1
         is_whole = self._add(lams)
         require_start(self.lams, grid.max_nonzero)
         while may_grow and is_whole and any(map(self._is_falling, self.scores)):

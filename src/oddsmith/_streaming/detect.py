@@ -43,3 +43,12 @@ def is_streamed(first: Any, second: Any, missing: str, has_choice: bool = True) 
         # The solvers keep a few values for each row, and a path may cache half of the columns.
         return bool(2 * data.nbytes > physical_memory())
     return 8 * len(data) * n_columns > _SMALL_COPY
+
+
+def require_in_memory(data: Any) -> None:
+    """Refuse a source of batches. Dask collections and Arrow streams are collected instead."""
+    if kind_of(data) not in (None, "dask") and not hasattr(data, "__arrow_c_stream__"):
+        raise TypeError(
+            "this method needs the rows in memory, as a frame or an array, not in batches; "
+            "wald_test() and compare(other_fit) test terms without the rows"
+        )
