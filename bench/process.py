@@ -13,6 +13,7 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -73,6 +74,7 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            start_new_session=True,
             preexec_fn=lambda: os.sched_setaffinity(0, self._cores),
         )
         print(tol or 0.0, file=self._process.stdin, flush=True)
@@ -84,14 +86,20 @@ class Worker:
 
     def close(self) -> None:
         if self._process:
-            self._process.kill()
+            self._kill()
             self._process.communicate()
             self._process = None
+
+    def _kill(self) -> None:
+        """Stop the worker's children too: R's forked ones would hold its pipe open."""
+        assert self._process
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _expect(self, word: str, limit: float, late: Exception) -> list[str]:
         assert self._process and self._process.stdout
         deadline = monotonic() + limit
-        timer = Timer(limit, self._process.kill)
+        timer = Timer(limit, self._kill)
         timer.start()
         chatter: deque[str] = deque(maxlen=3)
         try:
