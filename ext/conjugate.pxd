@@ -36,6 +36,7 @@ cdef class ConjugateModel(ResidualModel):
     cdef double* buffers  # A vector of rows for each chunk.
     cdef Chunk[MAX_CHUNKS] chunks
     cdef Chunk sums  # Over all chunks.
+    cdef const char* twins  # Marks the columns that nearly equal another; NULL if none does.
     cdef double acceptable  # What may be left to gain, if the tolerance proves slow to reach.
     cdef double step, momentum, threshold, last_norm
     cdef double flatness, earlier_flatness  # The least relative curvature of any direction taken.

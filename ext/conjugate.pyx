@@ -4,7 +4,7 @@ Coordinate descent crawls on correlated columns and cannot use threads. Here it 
 pick the coordinates that enter, so that of several equal columns only the first does.
 """
 
-from libc.math cimport INFINITY, copysign, fabs
+from libc.math cimport INFINITY, copysign, fabs, sqrt
 from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -48,7 +48,10 @@ cdef class ConjugateModel(ResidualModel):
         read_design(self, False)
         run_chunks(self, slopes_of_chunk)
         self.remaining = estimate_remaining(self, self.sums)
-        if self.remaining > max(self.tolerance, self.acceptable * (self.rounds > PATIENCE)):
+        cdef double allowed = max(self.tolerance, self.acceptable * (self.rounds > PATIENCE))
+        if self.twins and self.remaining <= allowed:
+            self.remaining += left_between_twins(self)
+        if self.remaining > allowed:
             self.gains[self.rounds % HISTORY] = advance(self, self.sums)
             self.gain += self.gains[self.rounds % HISTORY]
             return SWEEP_NONE
@@ -308,6 +311,20 @@ cdef double estimate_remaining(ConjugateModel self, Chunk sums) noexcept nogil:
     return sums.gap + min(1e7 * norm, max(
         recent * steps / window, norm / min(self.flatness, self.earlier_flatness)
     ))
+
+
+cdef double left_between_twins(ConjugateModel self) noexcept nogil:
+    """Between nearly equal columns the objective is all but linear, so no rate of descent tells
+    what is left. It is about their slopes times the weight that they could exchange."""
+    cdef const Member* member
+    cdef Py_ssize_t i
+    cdef double slopes = 0, sizes = 0
+    for i in range(self.n_members):
+        member = &self.members[i]
+        if self.twins[self.columns[member.index]]:
+            slopes += member.slope * member.slope * member.inverse
+            sizes += member.coef * member.coef / member.inverse
+    return sqrt(slopes * sizes)
 
 
 cdef int find_direction(ConjugateModel self, double momentum) except -1 nogil:

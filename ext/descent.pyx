@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.string cimport memcpy
 
 cimport oddsmith._kernels.pool as pool
-from oddsmith._kernels.arrays cimport doubles
+from oddsmith._kernels.arrays cimport data_of, doubles
 from oddsmith._kernels.design cimport Design, selection_of
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.products cimport sum_of
@@ -52,6 +52,11 @@ cdef class Descent(WorkingSet):
     def __init__(self, Likelihood likelihood not None, cnp.ndarray penalties not None):
         super().__init__(likelihood, penalties)
         self.first_value, self.n_exact = likelihood.value, 2
+
+    def beware(self, cnp.ndarray twins not None):
+        """Take a mask of the columns that nearly equal another."""
+        self.residual.twins = <char*>data_of(twins, cnp.NPY_BOOL, self.likelihood.design.n_columns)
+        self.owners.append(twins)
 
     def run(
         self, cnp.ndarray columns not None, cnp.ndarray table not None, cnp.ndarray coef not None,

@@ -140,7 +140,8 @@ cdef class WorkingSet:
         cdef Py_ssize_t size = (<Quadratic>self.model).size, budget = MAX_ROUNDS
         if self.uses_gram:
             budget = 100 + 2 * size
-        elif size <= MAX_GRAM // 2:  # As many steps as would pay for a factor.
+        elif size <= (MAX_GRAM if self.residual.twins else MAX_GRAM // 2):
+            # As many steps as would pay for a factor.
             budget = 30 + <Py_ssize_t>(size * size / (300 * (self.entries_per_column + 10)))
         cdef bint finished = (<Quadratic>self.model).minimise(tolerance, budget)
         self.gain = max((<Quadratic>self.model).gain, 0.0)

@@ -72,3 +72,16 @@ def test_bounds_weights_and_threads_with_no_gram_matrix(family):
     path = assert_path_meets_single_fits(X, y, [99], **options)
     assert path.n_nonzero[-1] > 600
     assert (om.path(X, y, n_threads=1, **options).coef != path.coef).nnz == 0
+
+
+def test_sparse_columns_with_twins_that_differ_in_the_sixth_digit():
+    rng = np.random.default_rng(1)
+    A = sparse.random_array((700, 900), density=0.01, format="csc", rng=rng)
+    B = A.copy()
+    B.data *= 1 + 1e-6 * rng.normal(size=B.nnz)
+    X = sparse.hstack([A, -3 * B], format="csc")
+    y = response(rng, X, "gaussian")
+    path = om.path(X, y, family="gaussian", n_lam=25, lam_min_ratio=0.01)
+    coef, lam = path.at(path.lam[-1]).coef, path.lam[-1]
+    # Between twins the objective is linear, so its excess is of the size of the KKT residual.
+    assert descent.kkt_residual(X, y, coef, lam, family="gaussian") < 1e-7 * lam

@@ -17,6 +17,7 @@ from oddsmith._kernels.passes import correlate
 from oddsmith._kernels.screening import Screen
 from oddsmith._matrix import Floats, Indices
 from oddsmith._penalised.objective import Objective
+from oddsmith._penalised.twins import near_twins
 
 _BATCH = 9
 _FEW_COLUMNS = 64  # Up to here, or up to this many values, screening costs more than it saves.
@@ -44,6 +45,12 @@ class Solver:
         self.objective = objective
         design, likelihood, free = objective.design, objective.likelihood, objective.free
         self.descent = Descent(likelihood, objective.table)
+        # Only a pure lasso that outgrows its Gram matrix stops on an estimate.
+        most = min(len(objective.shrunk), design.n_rows) * objective.loss.n_outputs
+        if most > (300 if design.n_sparse else 2000) and objective.penalty.l1_ratio == 1:
+            twins = near_twins(objective)
+            if twins.any():
+                self.descent.beware(twins)
         self.screen = Screen(
             objective.table, objective.shrunk, objective.scale, objective.penalty.l1_ratio,
             objective.loss.n_outputs,
