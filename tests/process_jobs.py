@@ -16,6 +16,9 @@ CALLS = {
     "glm": lambda X, y, **threads: ((fit := om.glm(X, y, **threads)).coef, fit.se),
     "path": lambda X, y, **threads: (om.path(X, y, n_lam=6, **threads).coef.toarray(),),
     "cv_path": lambda X, y, **threads: (om.cv_path(X, y, n_lam=5, folds=3, **threads).mean,),
+    "ridge": lambda X, y, **threads: (
+        om.path(X, y, family="gaussian", l1_ratio=0, n_lam=6, **threads).coef.toarray(),
+    ),
     "scan": lambda X, y, **threads: ((scan := om.scan(X, y, **threads)).coef, scan.se),
     "roc": lambda X, y, **threads: ((roc := om.roc(y, X[:, 0], **threads)).tpr, roc.auc),
     "auc": lambda X, y, **threads: (om.auc(y, X, **threads),),

@@ -96,6 +96,7 @@ def test_one_thread_means_one_core():
         ("glm", 100_000, 3_000),
         ("path", 20_000, 20_000),
         ("cv_path", 20_000, 20_000),
+        ("ridge", 5_000, 5_000),
         ("scan", 200_000, 50_000),
         ("auc", 1_000_000, 2_000),
     ],
@@ -117,26 +118,6 @@ def test_ctrl_c_stops_a_long_solve(expected, name, n_rows, n_columns, n_threads)
         signal.signal(signal.SIGPROF, handler)
     assert time.process_time() - start < 0.3 + 1
     assert answer(name) == expected[name]
-
-
-def test_ctrl_c_does_not_wait_for_a_ridge_decomposition(monkeypatch):
-    release = threading.Event()
-
-    def interrupted(matrix):
-        signal.raise_signal(signal.SIGPROF)
-        release.wait(30)
-        release.set()
-
-    monkeypatch.setattr(np.linalg, "eigh", interrupted)
-    X = np.random.default_rng(0).standard_normal((1001, 1001))
-    handler = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            om.path(X, X[:, 0], family="gaussian", l1_ratio=0)
-        assert not release.is_set()
-    finally:
-        signal.signal(signal.SIGPROF, handler)
-        release.set()
 
 
 @own_allocator
