@@ -76,9 +76,11 @@ cdef class Attempt:
 
 
 cdef Py_ssize_t sample_spacing(Likelihood likelihood, double informative):
-    """Start from 1 row in this many, if that still leaves 30 informative rows for each column."""
+    """Start from 1 row in this many: at best 30 informative rows for each column, at least 12."""
     if likelihood.design.n_rows < 16_000 or likelihood.loss.quadratic or not informative:
         return 1
     cdef double rows = max(30 * likelihood.design.n_columns / informative, 2000)
     cdef Py_ssize_t every = <Py_ssize_t>min(likelihood.design.n_rows / rows, 32)
-    return every if every >= 4 else 1
+    if every >= 4:
+        return every
+    return 4 if likelihood.design.n_rows >= 4 * 0.4 * rows else 1

@@ -21,6 +21,7 @@ cnp.import_array()
 cdef int MAX_ITERATIONS = 400
 cdef double MAX_MOVE = 12  # A longer step can land where the curvature has vanished.
 # A last step is taken unchecked. An exact Hessian squares its error; a borrowed one does not.
+# The first tolerance serves for the linear predictors' move in both cases.
 cdef double EXACT_TOLERANCE = 1e-7
 cdef double BORROWED_TOLERANCE = 1e-8
 # How far the linear predictors may move before a Hessian, or a diagonal, is out of date.
@@ -324,8 +325,11 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
         decrement = find_direction(self)
         if sampling and decrement < 0.05 * self.size * unit:
             return CONVERGED
-        step = max(relative_step(self, response_scale), move_per_norm * sqrt(decrement))
         tolerance = EXACT_TOLERANCE if exact and (fresh or certify) else BORROWED_TOLERANCE
+        step = max(
+            relative_step(self, response_scale),
+            move_per_norm * sqrt(decrement) * (tolerance / EXACT_TOLERANCE if exact else 1),
+        )
         if step <= tolerance:
             if fresh or not certify and self.factor.size and self.drift <= TRUSTED_DRIFT:
                 add_multiple(self.coef, 1, self.direction, self.size)
