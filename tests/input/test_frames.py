@@ -122,3 +122,16 @@ def test_ambiguous_tables_are_refused(data):
         logit("y ~ x", data | {"x": [1, 2, 3]})
     with pytest.raises(TypeError, match="data must be a data frame"):
         logit("y ~ x", np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "last",
+    [[3, 1, 2, 1], [0.5, 1, 2, 1], [True, False, False, True], pd.Categorical([3, 1, 2, 1])],
+)
+def test_a_pandas_frame_read_as_one_block_equals_its_columns(last):
+    columns = {"a b": np.array([1.0, 2, 4, 8]), "c": np.arange(4, dtype=np.int8), "d": last}
+    y = np.array([0, 1, 1, np.nan])
+    by_block = logit(pd.DataFrame(columns), y, missing="drop")
+    by_column = logit({k: pd.Series(v) for k, v in columns.items()}, y, missing="drop")
+    assert by_block.recipe.to_plain() == by_column.recipe.to_plain()
+    assert_array_equal(to_dense(by_block.matrix), to_dense(by_column.matrix))

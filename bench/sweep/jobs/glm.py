@@ -30,7 +30,9 @@ def standardised_error(data: Data, ours: Any, answer: Any) -> float:
     sd = (
         np.sqrt((X * X).mean(axis=0) - X.mean(axis=0) ** 2) if sparse.issparse(X) else X.std(axis=0)
     )
-    gap = (np.ravel(answer) - np.ravel(ours)).reshape(len(sd) + 1, -1)[1:] * sd[:, None]
+    ours, answer = np.ravel(ours), np.ravel(answer)
+    gap = np.subtract(answer, ours, out=np.zeros(ours.size), where=answer != ours)  # Some are inf.
+    gap = gap.reshape(len(sd) + 1, -1)[1:] * sd[:, None]
     return float(np.abs(gap).max() / (data.y.std() if data.family == "gaussian" else 1))
 
 

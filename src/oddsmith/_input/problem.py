@@ -15,7 +15,7 @@ from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.evaluate import Evaluator, lone_column
 from oddsmith._input.factors import Factor, as_factor, without_unused
 from oddsmith._input.functions import FACTOR_MAKERS, Constants, is_call
-from oddsmith._input.layout import Layout, learn_layout
+from oddsmith._input.layout import Layout, layout_of_columns, learn_layout
 from oddsmith._input.recipe import Recipe
 from oddsmith._input.response import (
     FAMILIES,
@@ -34,12 +34,13 @@ from oddsmith._input.vectors import (
     as_float64,
     check_aligned,
 )
-from oddsmith._kernels.columns import all_at_least, is_kernel_ready, split_two_values
+from oddsmith._kernels.columns import all_at_least, are_complete, is_kernel_ready, split_two_values
 from oddsmith._matrix import Floats, Indices, Matrix
 
 _LOWEST = {"gaussian": -np.inf, "poisson": 0.0}
 # Takes half the time of a named tuple's own constructor.
 _new = tuple.__new__
+_plain_layout = lru_cache(maxsize=8)(layout_of_columns)
 
 
 class Problem(NamedTuple):
@@ -101,7 +102,13 @@ def prepare(
         raise TypeError(f"y must hold values, not {second!r}; a formula goes before its data")
     table = as_predictor_table(first) if formula is None else as_table(second)
     layout: Layout | int
-    if table is not None:
+    if table is not None and formula is None and not extras and (block := _complete_block(table)):
+        # Column by column, a wide frame would take longer to read than to fit.
+        check_aligned(data=table.source, y=second)
+        rows.complete(block.n_rows, {}, read_observed(second, family), extras)
+        matrix, layout, node = rows.keep(block), _plain_layout(table.names), None
+        evaluator = Evaluator({}, {})
+    elif table is not None:
         plan = plan_terms(table, formula, extras, family)
         if plan.intercept and not intercept:
             plan = plan._replace(intercept=False)
@@ -137,6 +144,14 @@ def prepare(
     return Problem(
         matrix, recipe, y, weights, offset, trials, classes, kept, rows.aligned, n_dropped
     )
+
+
+def _complete_block(table: Table) -> Matrix | None:
+    """Return a frame of finite numbers as one block, if its library holds it so."""
+    block = table.as_numeric_block() if table.names and table.has_plain_names else None
+    if block is None or not are_complete([block.ravel("K")]):
+        return None
+    return array_matrix(block, "X")
 
 
 def _of_clean_arrays(

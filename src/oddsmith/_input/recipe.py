@@ -131,9 +131,9 @@ class Recipe:
         table, evaluator = self._table(data), None
         if table is None:
             matrix = self._matrix_of_array(data, once)
-        elif once and table.names == self._plain_names and (block := table.as_block()) is not None:
+        elif table.names == self._plain_names and (block := table.as_block()) is not None:
             check_aligned(data=table.source, offset=offset)
-            matrix = Matrix((block,), *block.shape)
+            matrix = Matrix((block,), *block.shape) if once else array_matrix(block, "X")
         else:
             columns, n_rows = self._read(table, offset, self._only_alone if once else ())
             if once and self._is_plain:

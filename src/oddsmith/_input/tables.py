@@ -71,6 +71,10 @@ class Table:
         """Return all of the columns as one array of exact numbers, if that is quick."""
         return None
 
+    def as_numeric_block(self) -> NDArray[Any] | None:
+        """Like `as_block`, but only if no column is a factor: of truth values, or of numbers."""
+        return None
+
     def _columns(self, names: list[str]) -> list[Column]:
         return [read_column(self.raw(name), column_title(name)) for name in names]
 
@@ -138,6 +142,11 @@ class _PandasTable(Table):
         # Joining columns of several types may have rounded large integers.
         is_doubted = is_short and block.dtype.kind == "f"
         return None if is_doubted and not np.abs(block).max(initial=0) < 2**53 else block
+
+    def as_numeric_block(self) -> NDArray[Any] | None:
+        dtypes = set(self.source.dtypes.tolist())
+        is_numeric = all(type(each) in _NUMBER_TYPES and each.kind != "b" for each in dtypes)
+        return self.as_block() if is_numeric else None
 
     def _columns(self, names: list[str]) -> list[Column]:
         if self._repeated or len(names) < max(4, len(self.names) / 20):
