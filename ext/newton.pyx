@@ -14,16 +14,17 @@ cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport data_of, doubles
 from oddsmith._kernels.gram cimport ROUGH_PIVOT
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
-from oddsmith._kernels.products cimport add_multiple, dot, sum_of
+from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple, dot, sum_of
 
 cnp.import_array()
 
 cdef int MAX_ITERATIONS = 400
 cdef double MAX_MOVE = 12  # A longer step can land where the curvature has vanished.
 # A last step is taken unchecked. An exact Hessian squares its error; a borrowed one does not.
-# The first tolerance serves for the linear predictors' move in both cases.
 cdef double EXACT_TOLERANCE = 1e-7
-cdef double BORROWED_TOLERANCE = 1e-8
+cdef double BORROWED_TOLERANCE = 3e-9  # A step may leave half its length to go.
+# The most that it may move any linear predictor, when standard errors rest on them and when not.
+cdef double CERTIFIED_MOVE = 1e-7, LAST_MOVE = 1e-6
 # How far the linear predictors may move before a Hessian, or a diagonal, is out of date.
 cdef double TRUSTED_DRIFT = 6, DIAGONAL_DRIFT = 1
 # Costs of a Hessian, in passes over the data, from which cheaper ones are used.
@@ -106,10 +107,22 @@ cdef int evaluate(Newton self, const double* coef, double* gradient) except -1 n
     return isfinite(self.likelihood.value + sum_of(gradient, self.size))
 
 
+cdef double total_curvature(Likelihood likelihood) noexcept nogil:
+    """Sum it over the bands of rows that a Hessian reads, for an average output."""
+    cdef Py_ssize_t k, start, n_rows = likelihood.loss.n_rows
+    cdef double result = 0
+    for k in range(likelihood.loss.n_outputs):
+        for start from 0 <= start < n_rows by likelihood.every * PANEL_ROWS:
+            result += sum_of(
+                likelihood.rows.curvature + k * n_rows + start,
+                min(<Py_ssize_t>PANEL_ROWS, n_rows - start),
+            )
+    return result / likelihood.loss.n_outputs
+
+
 cdef int refresh(Newton self) except -1 nogil:
     """Factor the Hessian at the last evaluation, and return whether it has full rank."""
-    cdef Py_ssize_t i, n_rows = self.likelihood.loss.n_rows
-    cdef Py_ssize_t n_outputs = self.likelihood.loss.n_outputs
+    cdef Py_ssize_t i
     cdef double* values = self.factor.values
     cdef bint sampling = self.likelihood.every > 1
     cdef double* entry
@@ -119,7 +132,7 @@ cdef int refresh(Newton self) except -1 nogil:
         self.rough or sampling,
     )
     if self.hessians == 0:
-        curvature = sum_of(self.likelihood.rows.curvature, n_rows * n_outputs) / n_outputs
+        curvature = total_curvature(self.likelihood)
     for i in range(self.size):
         entry = values + i * self.factor.step + i
         self.diagonal[i] = entry[0]
@@ -304,6 +317,9 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
     cdef double unit = self.likelihood.loss.total_weight / self.likelihood.loss.n_rows
     cdef double decrement, step, fraction, tolerance, response_scale = 1
     cdef double move_per_norm = 0, first_decrement = INFINITY
+    cdef double move_tolerance = (
+        CERTIFIED_MOVE if certify or not self.likelihood.loss.canonical else LAST_MOVE
+    )
     cdef int stale_steps = 0
     cdef bint full_rank = True
     cdef bint finite = evaluate(self, self.coef, self.gradient)
@@ -328,7 +344,7 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
         tolerance = EXACT_TOLERANCE if exact and (fresh or certify) else BORROWED_TOLERANCE
         step = max(
             relative_step(self, response_scale),
-            move_per_norm * sqrt(decrement) * (tolerance / EXACT_TOLERANCE if exact else 1),
+            move_per_norm * sqrt(decrement) * (tolerance / move_tolerance if exact else 1),
         )
         if step <= tolerance:
             if fresh or not certify and self.factor.size and self.drift <= TRUSTED_DRIFT:

@@ -11,6 +11,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
 import numpy as np
 import process_jobs
@@ -48,7 +49,7 @@ def test_results_are_identical_at_any_thread_count(expected, n_threads):
 def test_calls_from_many_threads_at_once(expected):
     names = [*CALLS] * 3
     with ThreadPoolExecutor(12) as executor:
-        found = list(executor.map(answer, names, [1, 2, 3, 4, 2] * 4))
+        found = list(executor.map(answer, names, cycle([1, 2, 3, 4, 2])))
     assert found == [expected[name] for name in names]
 
 

@@ -103,3 +103,10 @@ def test_many_columns_keep_their_standard_errors(columns):
     fit = om.glm(X * unit, y)
     np.testing.assert_allclose(fit.coef[1:] * unit, wanted.coef[1:], rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(fit.se[1:] * unit, wanted.se[1:], rtol=1e-7)
+
+
+def test_a_start_from_a_sample_keeps_the_accuracy_without_a_last_hessian():
+    X, y = simulate("binomial", 60_000, 60)
+    order = np.lexsort([X[:, 0], y])
+    fit, expected = om.glm(X[order], y[order], cov=None), irls.fit(X, y)
+    assert np.abs((fit.coef - expected.coef)[1:] * X.std(axis=0)).max() < 2e-9
