@@ -1,9 +1,13 @@
 # Products with a sparse block that is stored by rows, which is only ever read whole. What a row
 # scatters into is as long as the block is wide, so it stays in the first-level cache.
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from oddsmith._kernels.design cimport SparseRows
 from oddsmith._kernels.simd cimport LANES, choose, less, load, prefetch, splat, total, vec
+
+ctypedef fused place:
+    int32_t
+    int64_t
 
 cdef enum:
     STRIDE = 12  # Entries of a row that are multiplied between two tests for its end.
@@ -57,7 +61,7 @@ cdef inline void correlate_compressed(
 
 
 cdef inline Py_ssize_t first_at_least(
-    const int32_t* rising, Py_ssize_t low, Py_ssize_t high, Py_ssize_t value
+    const place* rising, Py_ssize_t low, Py_ssize_t high, Py_ssize_t value
 ) noexcept nogil:
     cdef Py_ssize_t middle
     while low < high:

@@ -10,6 +10,7 @@ from libc.stdlib cimport free
 cimport oddsmith._kernels.compressed as compressed
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport data_of, doubles, resized
+from oddsmith._kernels.compressed cimport first_at_least
 from oddsmith._kernels.design cimport SparseRows
 
 cnp.import_array()
@@ -115,19 +116,6 @@ cdef int multiply_rows(
     return True
 
 
-cdef inline Py_ssize_t first_from(
-    const index* places, Py_ssize_t low, Py_ssize_t high, Py_ssize_t row
-) noexcept nogil:
-    cdef Py_ssize_t middle
-    while low < high:
-        middle = (low + high) // 2
-        if places[middle] < row:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
 cdef bint multiply_columns(
     Compressed job, const index* starts, const real* values, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
@@ -141,8 +129,8 @@ cdef bint multiply_columns(
         start, stop, factor = starts[j], starts[j + 1], job.coef[1 + j]
         if not 0 <= start <= stop <= job.n_entries:
             return False
-        low = first_from(places, start, stop, first) if first else start
-        high = first_from(places, start, stop, last) if last < job.n_rows else stop
+        low = first_at_least(places, start, stop, first) if first else start
+        high = first_at_least(places, start, stop, last) if last < job.n_rows else stop
         if low > high:
             return False
         for k in range(low, high):

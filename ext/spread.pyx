@@ -13,6 +13,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, doubles, resized
+from oddsmith._kernels.compressed cimport first_at_least
 from oddsmith._kernels.design cimport Design, Plan, open_tiles, read_tiles
 from oddsmith._kernels.products cimport PANEL_ROWS, Grid, Panel, add_combinations
 from oddsmith._kernels.simd cimport LANES, load, load_some, store_some, vec
@@ -37,18 +38,6 @@ cdef struct Stretch:
     const Column* column
     const double* root
     Py_ssize_t first, last
-
-
-cdef Py_ssize_t entry_from(const Column* column, Py_ssize_t high, Py_ssize_t row) noexcept nogil:
-    """Find the first of `high` entries that lies in `row` or later."""
-    cdef Py_ssize_t middle, low = 0
-    while low < high:
-        middle = (low + high) // 2
-        if column.rows[middle] < row:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 cdef void add_sparse(
@@ -121,7 +110,7 @@ cdef int spread_task(void* context, Py_ssize_t index, int slot) except -1 nogil:
             column = plan.columns[plan.n_dense + j]
             every[j] = Stretch(
                 column, job.root + plan.position[plan.n_dense + j] * job.n_directions, 0,
-                entry_from(column, column.bands[job.n_bands], index * job.task_rows),
+                first_at_least(column.rows, 0, column.bands[job.n_bands], index * job.task_rows),
             )
         for start from index * job.task_rows <= start < stop by PANEL_ROWS:
             count, n_found = min(stop - start, <Py_ssize_t>PANEL_ROWS), 0
