@@ -149,10 +149,8 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
                 add_float_products(panel, right, count, first, out, &ahead)
             else:
                 add_inner_products(panel, right, count, weights, 1, diagonal + first, out)
-            if n_right > 1000:
+            if n_right > 1000 or n_left * n_right > 10000:
                 pool.check_interrupt()
-        if n_left * n_right > 10000:
-            pool.check_interrupt()
     return 0
 
 
