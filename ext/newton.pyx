@@ -63,11 +63,11 @@ cdef class Newton:
             and not likelihood.loss.quadratic
         )
 
-    def minimise(self, Py_ssize_t every=1, bint want_hessian=True):
-        """Run, starting from each `every`-th band of rows, and return the Status."""
+    def minimise(self, bint want_hessian):
+        """Run on all the rows, and return the Status."""
         cdef int status
         with nogil:
-            status = self.solve(every, want_hessian)
+            status = self.solve(1, want_hessian)
         return status
 
     cdef int solve(self, Py_ssize_t every, bint want_hessian) except -1 nogil:

@@ -113,7 +113,7 @@ def augmented_root(found: Estimate) -> Floats:
     """For Firth's logit: each trial gains its leverage as extra weight, as in R's logistf."""
     newton = Newton(Firth(found.basis.design, found.loss, augmented=True), found.coef.copy())
     newton.pivot_tolerance = 0
-    newton.minimise()
+    newton.minimise(want_hessian=True)
     return newton.covariance_root()[0]
 
 

@@ -69,7 +69,7 @@ class Refits:
         design = Design(matrix, intercept, n_threads, True, loss.row_weights)
         frozen = np.tile(~active, loss.n_outputs) if freezes else None
         newton = Newton(Likelihood(design, loss), coef, frozen)
-        if newton.minimise(1, False) == Status.CONVERGED:
+        if newton.minimise(want_hessian=False) == Status.CONVERGED:
             whole = np.zeros_like(start)
             whole[:, slice(None) if freezes else active] = coef
             return newton.value, size * loss.n_outputs, whole

@@ -54,7 +54,7 @@ class Attempt:
 
     def run(self, want_root: bool = True) -> bool:
         # The last pass brings the Hessian anyway, and with it the check of the conditioning.
-        self.status = Status(self.newton.minimise(1, want_root))
+        self.status = Status(self.newton.minimise(want_root))
         if self.status == Status.CONVERGED and want_root:
             self.root, self.inflation = self.newton.covariance_root()
         return self.status == Status.CONVERGED
@@ -105,7 +105,7 @@ def null_fit(stream: Stream, coordinates: Coordinates) -> tuple[Floats, float]:
         design = Design(Matrix((), len(sample.y), 0), True, 1)
         attempt = Attempt(stream, alone, design, np.array(start, ndmin=1)[:, None].copy())
         attempt.newton.watch_divergence = False
-        if attempt.newton.minimise(1, False) != Status.CONVERGED:
+        if attempt.newton.minimise(want_hessian=False) != Status.CONVERGED:
             raise ConvergenceError("the offset is too extreme: even the intercept cannot be fitted")
         found = by_output(attempt.coef, len(coef)), attempt.newton.value
     coef[:, :1] = found[0]
