@@ -3,10 +3,12 @@
 import numpy as np
 
 cimport numpy as cnp
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
 from oddsmith._kernels.arrays cimport data_of, doubles, indices
+from oddsmith._kernels.compressed cimport first_at_least
 from oddsmith._kernels.design cimport Plan
 from oddsmith._kernels.penalty cimport penalty_value, pull_from_zero, stop_at_kink
 from oddsmith._kernels.quadratic cimport Quadratic
@@ -41,7 +43,7 @@ cdef class WorkingSet:
     cdef int choose_from(self, Selection columns, bint eager) except -1:
         """Take new, sorted candidates, which include the members. `eager` admits all at once."""
         cdef Quadratic model = <Quadratic>self.model
-        cdef Py_ssize_t i, low, high, column, n_columns = self.likelihood.design.n_columns
+        cdef Py_ssize_t i, place, column, n_columns = self.likelihood.design.n_columns
         self.columns, self.eager = columns, eager
         self.n_slots = self.likelihood.loss.n_outputs * columns.count
         self.owners[1] = np.zeros(self.n_slots, np.bool_)
@@ -55,15 +57,11 @@ cdef class WorkingSet:
         free(plan.columns)
         self.entries_per_column = plan.entries / max(plan.count, 1)
         for i in range(model.size):
-            low, high, column = 0, columns.count - 1, model.coordinates[i] % n_columns
-            while low < high:
-                if columns.ids[(low + high) // 2] < column:
-                    low = (low + high) // 2 + 1
-                else:
-                    high = (low + high) // 2
-            if high < 0 or columns.ids[low] != column:
+            column = model.coordinates[i] % n_columns
+            place = first_at_least(<const int64_t*>columns.ids, 0, columns.count, column)
+            if place == columns.count or columns.ids[place] != column:
                 raise ValueError("the candidates must include the working set")
-            model.slots[i] = model.coordinates[i] // n_columns * columns.count + low
+            model.slots[i] = model.coordinates[i] // n_columns * columns.count + place
             self.admitted[model.slots[i]] = True
         return 0
 
