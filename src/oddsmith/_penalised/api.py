@@ -171,8 +171,7 @@ def path(
     lams, found = lams[: len(found.loss)], relaxed(fitter, found, [relax])[0]
     require_start(lams, grid.max_nonzero)
     require_refits(found, lams[:1] if grid.given is None else lams)
-    null_loss = fitter.objective.null_loss
-    return assemble(problem, distribution, lams, found, null_loss, penalty.l1_ratio, relax)
+    return assemble(problem, distribution, lams, found, fitter.objective, relax)
 
 
 def require_start(lams: Floats, max_nonzero: int | None) -> None:

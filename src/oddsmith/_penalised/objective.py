@@ -17,7 +17,7 @@ from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments
 from oddsmith._kernels.standardise import null_moments, spreads, tabulate
 from oddsmith._matrix import Floats, Indices, Mask
-from oddsmith._penalised.penalty import Penalty
+from oddsmith._penalised.penalty import Penalty, without_mirrors
 
 
 class Objective:
@@ -43,10 +43,11 @@ class Objective:
         self.null_loss = self.likelihood.value_at(self.start[:, :intercept].copy(), leading)
         if not math.isfinite(self.null_loss):
             raise ConvergenceError("the loss overflows: rescale y, the weights or the offset")
-        self.null_gradient, self.mean, spread = self._moments()
+        self.null_gradient, self.mean, self.spread = self._moments()
         self.table, self.scale, self.kept, self.free, self.shrunk = tabulate(
-            self.mean, spread, intercept, self.loss.total_weight, *penalty
-        )
+            self.mean, self.spread, intercept, self.loss.total_weight,
+            *without_mirrors(penalty, problem.recipe),
+        )  # fmt: skip
 
     @cached_property
     def usable(self) -> Mask:
@@ -55,6 +56,13 @@ class Objective:
     @cached_property
     def penalised(self) -> Mask:
         return self._marked(self.shrunk)
+
+    @property
+    def empty(self) -> Indices:
+        """The predictors that are zero throughout or, beside an intercept, constant."""
+        if len(self.kept) == self.design.n_columns:
+            return np.empty(0, np.intp)
+        return np.flatnonzero((self.spread == 0) & (self.design.intercept | (self.mean == 0)))
 
     @property
     def is_bounded(self) -> bool:

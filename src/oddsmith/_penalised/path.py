@@ -21,6 +21,9 @@ from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model, check_prediction_type, label_array
 from oddsmith._options import read_number
+from oddsmith._penalised.objective import Objective
+from oddsmith._penalised.penalty import has_factors
+from oddsmith._penalised.rank import ranks
 from oddsmith._penalised.solutions import Solutions
 from oddsmith._results import Frozen, read_only
 
@@ -64,6 +67,7 @@ class Path(Frozen, Reported):
     _coef: Floats
     _ridge_df: Floats | None
     _saturated_loglik: float
+    _empty: Indices
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -97,28 +101,25 @@ class Path(Frozen, Reported):
             return np.zeros(len(self.lam))
         return np.maximum(1 - self.deviance / self.null_deviance, 0)
 
-    @property
+    @cached_property
     def df(self) -> Floats:
-        """Degrees of freedom: the nonzero coefficients, or for ridge the hat matrix's trace."""
+        """Degrees of freedom: the rank of the columns in use, or ridge's hat matrix's trace."""
         start, n_outputs = int(self.recipe.intercept), self._coef.shape[2]
         if self._ridge_df is not None:
-            return self._ridge_df + start
+            return read_only(self._ridge_df + start)
         if self.l1_ratio == 0:
             raise ValueError(
                 "ridge has degrees of freedom, AICc and BIC only on a Gaussian path solved in "
                 "closed form; om.cv_path chooses lambda for any fit"
             )
-        most = max(n_outputs - 1, 1)  # Only differences between classes count.
-        counts = np.minimum(np.count_nonzero(self._coef[:, start:], axis=2), most)
-        df = np.asarray(counts.sum(axis=1) + start * most, np.float64)
+        most, used = max(n_outputs - 1, 1), self._coef[:, start:] != 0
         layout = self.recipe.source
-        if start and not isinstance(layout, int):
-            for term, span in layout.spans():
-                # A factor's columns add up to the intercept's, so one of them is never free.
-                if all(layout.features[part.feature].levels for part in term.parts):
-                    used = counts[:, np.isin(self._columns[1:] - 1, span)].sum(axis=1)
-                    df -= np.maximum(used - (len(span) - 1) * most, 0)
-        return df
+        if isinstance(layout, int) or not has_factors(layout):
+            # Only differences between classes count.
+            slopes = np.minimum(used.sum(axis=2, dtype=np.float64), most).sum(axis=1)
+        else:
+            slopes = ranks(layout, bool(start), self._columns[start:] - start, used, self._empty)
+        return read_only(slopes + start * most)
 
     @property
     def loglik(self) -> Floats:
@@ -267,8 +268,7 @@ def assemble(
     family: Family,
     lams: Floats,
     found: Solutions,
-    null_loss: float,
-    l1_ratio: float,
+    objective: Objective,
     relax: float,
 ) -> Path:
     """Wrap the solutions for the first of `lams`."""
@@ -276,10 +276,10 @@ def assemble(
     return Path(
         read_only(lams[: len(found.loss)]),
         problem.recipe,
-        l1_ratio,
+        objective.penalty.l1_ratio,
         relax,
         read_only(2 * np.maximum(found.loss - floor, 0)),
-        2 * max(null_loss - floor, 0),
+        2 * max(objective.null_loss - floor, 0),
         read_only(found.excess),
         count_observations(problem),
         family,
@@ -287,4 +287,5 @@ def assemble(
         found.coef,
         found.df,
         family.log_likelihood(problem, floor),
+        objective.empty,
     )

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith._input import Recipe
+from oddsmith._input.layout import Layout
 from oddsmith._matrix import Floats
 from oddsmith._options import read_flag, read_number
 
@@ -39,6 +41,33 @@ def read_penalty(
         _per_column(upper, "upper", recipe, math.inf, 1),
         read_flag(standardize, "standardize"),
     )
+
+
+def has_factors(layout: Layout) -> bool:
+    return any(map(itemgetter(1), layout.features))
+
+
+def without_mirrors(penalty: Penalty, recipe: Recipe) -> Penalty:
+    """Exclude the first of a factor's two levels wherever the lasso could not tell them apart.
+
+    Beside an intercept, each column is minus the other: any split of their effect is as good.
+    """
+    layout = recipe.source
+    if penalty.l1_ratio < 1 or not recipe.intercept or isinstance(layout, int):
+        return penalty
+    firsts = [
+        span.start
+        for term, span in (layout.spans() if has_factors(layout) else ())
+        if len(span) == 2 and len(term.parts) == 1
+        if len(layout.features[term.parts[0].feature].levels or ()) == 2
+    ]
+    if not firsts:
+        return penalty
+    factor, lower, upper = (np.full(recipe.n_columns, values) for values in penalty[1:4])
+    for j in firsts:
+        if factor[j] == factor[j + 1] and upper[j + 1] == -lower[j + 1] == math.inf:
+            factor[j] = math.inf
+    return penalty._replace(factor=factor)
 
 
 def _per_column(given: Any, name: str, recipe: Recipe, default: float, sign: int) -> Floats | float:

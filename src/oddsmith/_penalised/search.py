@@ -151,8 +151,7 @@ class Search:
             trials.family,
             self.lams,
             joined(self.found[which]),
-            self.whole.fitter.objective.null_loss,
-            self.penalty.l1_ratio,
+            self.whole.fitter.objective,
             trials.relaxes[which],
         )
         mean, se = map(read_only, mean_and_se(np.hstack(self.scores[which]), self.sizes))

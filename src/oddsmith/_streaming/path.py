@@ -80,7 +80,7 @@ def streamed_path(
             found = found.part(slice(None if fits.all() else fits.argmin()))
     totals = stream.totals
     return replace(
-        assemble(sample, family, lams, found, null_loss, penalty.l1_ratio, 0.0),
+        assemble(sample, family, lams, found, fitter.objective, 0.0),
         deviance=read_only(2 * np.maximum(found.loss - totals.floor, 0)),
         null_deviance=2 * max(null_loss - totals.floor, 0),
         n_obs=totals.n_obs,
