@@ -64,7 +64,7 @@ class Solver:
             self.coef[0], self.losses[0] = self.coef[1], self.losses[1]
             self.gradient[:] = correlate(design, likelihood.slopes)
         self.lam_max = self.screen.top(self.gradient[1])
-        self.lams = [self.lam_max] * 2
+        self.lams, self.checks_waypoints = [self.lam_max] * 2, False
 
     def follow(self, lams: Floats, tolerance: float) -> Iterator[Stretch]:
         """Solve falling lambdas, starting from the last one solved."""
@@ -108,7 +108,7 @@ class Solver:
         everything = objective.kept, min(len(lams), max(_MAX_SLOTS // max(n_slots, 1), batch))
         if screen.is_dense or n_columns <= _FEW_COLUMNS or n_rows * n_columns <= _FEW_VALUES:
             return everything
-        wanted = (tolerances < _ROUGH).nonzero()[0]
+        wanted = self._to_check(tolerances)
         # One Gram matrix serves a tall Gaussian path whole, if most columns will be needed anyway.
         if (
             objective.loss.quadratic
@@ -142,11 +142,16 @@ class Solver:
             return self._run(columns, lams, tolerances, check=False)[0], objective.free
         before = self.coef[1].copy(), self.gradient[1].copy(), self.lams[1]
         stretch, gradient, residuals = self._run(columns, lams, tolerances, check=True)
-        checked = (tolerances < _ROUGH).nonzero()[0]
-        residuals = residuals[checked] if len(checked) < len(lams) else residuals
-        whole = correlate(objective.design, residuals.reshape(-1, residuals.shape[-1]))
-        whole = whole.reshape(len(checked), *self.coef.shape[1:])
+        checked = self._to_check(tolerances)
+        whole = self._gradients(residuals, checked)
         n_sound = self.screen.count_sound(whole, lams[checked], columns)
+        if n_sound < len(checked) < len(lams):
+            pulls = self.screen.entries(whole[n_sound])
+            if np.count_nonzero(pulls > lams[checked[n_sound]]) > 2 * len(columns):
+                # So many columns were missing that this is no start at all.
+                self.checks_waypoints, checked = True, np.arange(len(lams))
+                whole = self._gradients(residuals, checked)
+                n_sound = self.screen.count_sound(whole, lams, columns)
         # The path resumes from the first spoilt solution, which is still a good start.
         last = min(n_sound, len(checked) - 1)
         self.coef[0], self.gradient[0], self.lams[0] = before
@@ -161,6 +166,14 @@ class Solver:
             return stretch, objective.free
         solved = Stretch(columns, *(part[: checked[last]] for part in stretch[1:]))
         return solved, self._violators(whole[last:], lams[checked[last:]], columns)
+
+    def _to_check(self, tolerances: Floats) -> Indices:
+        return ((tolerances < _ROUGH) | self.checks_waypoints).nonzero()[0]
+
+    def _gradients(self, residuals: Floats, rows: Indices) -> Floats:
+        residuals = residuals[rows] if len(rows) < len(residuals) else residuals
+        whole = correlate(self.objective.design, residuals.reshape(-1, residuals.shape[-1]))
+        return whole.reshape(len(rows), *self.coef.shape[1:])
 
     def _violators(self, gradients: Floats, lams: Floats, columns: Indices) -> Indices:
         """The other columns that enter, or nearly do; of a crowd, those that pull hardest first."""
