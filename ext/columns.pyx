@@ -1,9 +1,10 @@
 """Single passes over columns of input: their range, their two labels, and how they lie."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs, fabsf
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport labs
+from libc.string cimport memcpy
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
@@ -33,6 +34,7 @@ ctypedef fused real:
 cdef enum:
     PIECE = 1024  # Summing in pieces keeps the rounding small.
     BAND = 8192  # Rows that one task scans.
+    SHORT = 512  # Up to this many rows, a column costs less to copy than to keep apart.
 
 cdef double[PIECE] ONES
 for _ in range(PIECE):
@@ -44,6 +46,7 @@ cdef struct Run:
     cnp.npy_intp[2] shape
     cnp.npy_intp[2] strides
     int dtype
+    double limit
     bint is_finite
 
 
@@ -146,22 +149,30 @@ cpdef bint is_kernel_ready(cnp.ndarray array) except -1:
             and cnp.PyArray_ISBEHAVED_RO(array))
 
 
-def exact_floats(cnp.ndarray whole not None):
-    """Convert contiguous int64 to float64. Return None for anything else, or from 2**51 on."""
-    cdef bint is_fortran = not cnp.PyArray_ISCARRAY_RO(whole)
-    if not (cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(whole), cnp.NPY_INT64)
-            and cnp.PyArray_ISONESEGMENT(whole) and cnp.PyArray_ISBEHAVED_RO(whole)):
-        return None
-    result = cnp.PyArray_EMPTY(whole.ndim, whole.shape, cnp.NPY_FLOAT64, is_fortran)
+cdef bint is_int64(cnp.ndarray array) noexcept:
+    return (cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), cnp.NPY_INT64)
+            and cnp.PyArray_ISONESEGMENT(array) and cnp.PyArray_ISBEHAVED_RO(array))
+
+
+cdef bint widen(cnp.ndarray whole, double* out) noexcept:
+    """Convert contiguous int64, and say whether all are under 2**51."""
     cdef const int64_t* values = <int64_t*>cnp.PyArray_DATA(whole)
-    cdef double* out = <double*>cnp.PyArray_DATA(result)
     cdef Py_ssize_t i, n = cnp.PyArray_SIZE(whole)
     cdef uint64_t spread = 0
     with nogil:
         for i in range(n):
             spread |= excess(values[i])
             out[i] = small_to_double(values[i])
-    return None if spread else result
+    return not spread
+
+
+def exact_floats(cnp.ndarray whole not None):
+    """Convert contiguous int64 to float64. Return None for anything else, or from 2**51 on."""
+    if not is_int64(whole):
+        return None
+    cdef bint is_fortran = not cnp.PyArray_ISCARRAY_RO(whole)
+    result = cnp.PyArray_EMPTY(whole.ndim, whole.shape, cnp.NPY_FLOAT64, is_fortran)
+    return result if widen(whole, <double*>cnp.PyArray_DATA(result)) else None
 
 
 cdef bint start_run(Run* run, object block) except -1:
@@ -199,7 +210,7 @@ cdef Py_ssize_t extend_run(Run* run, list blocks, Py_ssize_t first) except -1:
     return at
 
 
-def joined(list blocks not None):
+cpdef tuple joined(list blocks):
     """Make float vectors 2-D, and merge neighbours that are evenly spaced columns of one array."""
     cdef list merged = []
     cdef Py_ssize_t at = 0
@@ -219,6 +230,52 @@ def joined(list blocks not None):
     return tuple(merged)
 
 
+cdef object stacked(list columns, Py_ssize_t n_rows):
+    """Copy vectors into one float64 block, or return None if that might round."""
+    cdef cnp.npy_intp[2] shape = [n_rows, len(columns)]
+    cdef cnp.ndarray column, block = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, True)
+    cdef double* out = <double*>cnp.PyArray_DATA(block)
+    for column in columns:
+        if cnp.PyArray_TYPE(column) == cnp.NPY_FLOAT64 and cnp.PyArray_ISCARRAY_RO(column):
+            memcpy(out, cnp.PyArray_DATA(column), n_rows * sizeof(double))
+        elif is_kernel_ready(column) or cnp.PyArray_ITEMSIZE(column) < 8:
+            place = cnp.PyArray_SimpleNewFromData(1, shape, cnp.NPY_FLOAT64, out)
+            cnp.PyArray_CopyInto(place, column)
+        elif not (is_int64(column) and widen(column, out)):
+            return None
+        out += n_rows
+    return block
+
+
+def dense_blocks(list columns not None, Py_ssize_t n_rows):
+    """Return vectors of integers or floats as the blocks of a matrix. Long floats are not copied.
+
+    Return None if any is something else, or needs a closer look before it is converted.
+    """
+    for column in columns:
+        if not (
+            type(column) is cnp.ndarray and (<cnp.ndarray>column).ndim == 1
+            and (<cnp.ndarray>column).shape[0] == n_rows
+            and (cnp.PyArray_ISINTEGER(column) or cnp.PyArray_ISFLOAT(column))
+        ):
+            return None
+    cdef Run run
+    if not columns or start_run(&run, columns[0]) and extend_run(&run, columns, 0) == len(columns):
+        return joined(columns)
+    if n_rows <= SHORT:
+        block = stacked(columns, n_rows)
+        return None if block is None else (block,)
+    cdef list blocks = [c if is_kernel_ready(c) else stacked([c], n_rows) for c in columns]
+    return None if any([block is None for block in blocks]) else joined(blocks)
+
+
+cdef inline bint is_under(real value, real limit) noexcept nogil:
+    if real is double:
+        return fabs(value) < limit
+    else:
+        return fabsf(value) < limit
+
+
 cdef bint is_finite(const real* values, const Run* run) noexcept nogil:
     cdef bint by_rows = run.shape[1] > 1 and labs(run.strides[1]) < labs(run.strides[0])
     cdef Py_ssize_t i, count = run.shape[by_rows], n_lines = run.shape[not by_rows], n_good = 0
@@ -227,13 +284,14 @@ cdef bint is_finite(const real* values, const Run* run) noexcept nogil:
     if step == 1 and gap == count:
         count, n_lines = count * n_lines, 1
     cdef Py_ssize_t _
+    cdef real limit = run.limit
     for _ in range(n_lines):
         if step == 1:
             for i in range(count):
-                n_good += values[i] - values[i] == 0
+                n_good += is_under(values[i], limit)
         else:
             for i in range(count):
-                n_good += values[i * step] - values[i * step] == 0
+                n_good += is_under(values[i * step], limit)
         values += gap
     return n_good == count * n_lines
 
@@ -262,8 +320,11 @@ cdef bint has_every_code(cnp.ndarray codes) except -1:
     return signs >= 0
 
 
-def are_complete(list columns not None, int n_threads=1):
-    """Say that no array or `Factor` has a missing or infinite value. False may mean unknown."""
+def are_complete(list columns not None, int n_threads=1, double limit=INFINITY):
+    """Say that no array or `Factor` has a missing value, or a float as large as `limit`.
+
+    False may mean unknown.
+    """
     cdef Py_ssize_t at = 0
     cdef bint is_clean = True
     cdef Run run
@@ -271,7 +332,7 @@ def are_complete(list columns not None, int n_threads=1):
         column = columns[at]
         if start_run(&run, column):
             at = extend_run(&run, columns, at)
-            run.is_finite = True
+            run.is_finite, run.limit = True, limit
             with nogil:
                 pool.run(scan_band, &run, (run.shape[0] + BAND - 1) // BAND, n_threads)
             is_clean = run.is_finite

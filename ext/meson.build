@@ -1,5 +1,6 @@
 # Each kernel is translated to C once, then compiled once per instruction set.
 kernels = [
+  'arrow',
   'attempt',
   'buckets',
   'cholesky',

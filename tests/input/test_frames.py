@@ -135,3 +135,45 @@ def test_a_pandas_frame_read_as_one_block_equals_its_columns(last):
     by_column = logit({k: pd.Series(v) for k, v in columns.items()}, y, missing="drop")
     assert by_block.recipe.to_plain() == by_column.recipe.to_plain()
     assert_array_equal(to_dense(by_block.matrix), to_dense(by_column.matrix))
+
+
+@pytest.mark.parametrize("n_rows", [8, 600, 20_000])
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("types", ["dddd", "llll", "ffff", "dlfB", "L?dh", "dlU" + "id" * 5])
+def test_any_mixture_of_types_at_any_length(types, library, n_rows):
+    values = np.random.default_rng(0).permuted(np.indices((len(types), n_rows))[1] % 3, axis=1)
+    columns = {f"c{j}": values[j].astype(code) for j, code in enumerate(types)}
+    y = np.arange(n_rows) % 2
+    expected = logit(columns, y)
+    dense = to_dense(expected.matrix)
+    for problem in logit(library(columns), y), logit("y ~ .", library({"y": y} | columns)):
+        assert problem.recipe.names == expected.recipe.names
+        assert repr(problem.classes) == "(0, 1)"
+        assert_array_equal(to_dense(problem.matrix), dense)
+        for new in columns, dict(reversed(columns.items())) | {"other": y}:
+            assert_array_equal(to_dense(problem.recipe.matrix(library(new))[0]), dense)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_large_integers_beside_floats_are_not_rounded(library):
+    columns = {name: [0.5, 1.5] for name in "abc"} | {"k": [1, 2**53 + 1]}
+    for arguments in (library(columns), [0, 1]), ("y ~ .", library(columns | {"y": [0, 1]})):
+        with pytest.raises(ValueError, match="column 'k' holds 9007199254740993"):
+            logit(*arguments)
+
+
+@pytest.mark.parametrize("other", [[1, 2], [1.5, 2], pd.Categorical([1, 2])])
+def test_a_gap_in_numeric_categories_is_not_a_number(other):
+    recipe = logit({"a": [1, 2], "b": [3, 5]}, [0, 1]).recipe
+    frame = pd.DataFrame({"a": pd.Categorical([1, None]), "b": other})
+    with pytest.raises(ValueError, match=r"column 'a' has a missing value .* row 1"):
+        recipe.matrix(frame)
+    with pytest.raises(ValueError, match=r"column 'a' has a missing value .* row 1"):
+        logit(frame, [0, 1])
+
+
+def test_columns_that_cannot_be_exported_do_not_matter(data):
+    frame = pl.DataFrame(data).with_columns(o=pl.Series([object()] * 36, dtype=pl.Object))
+    assert logit("y ~ . - o", frame).recipe.names == logit("y ~ .", data).recipe.names
+    with pytest.raises(TypeError, match="column 'o' mixes values"):
+        logit(frame.with_columns(o=pl.Series([1, "a"] * 18, dtype=pl.Object)), data["y"])

@@ -5,15 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddsmith._kernels.labels import number_arrow_strings, number_fixed_strings, number_objects
+from oddsmith._kernels.arrow import read_vector
+from oddsmith._kernels.labels import number_fixed_strings, number_objects
 
 # Lengths on both sides of a word and of Arrow's inline limit, differing in any one place.
 WORDS = st.lists(st.none() | st.text("aé\0", max_size=3) | st.text("ab", min_size=7, max_size=18))
 
 
-def check(result, values):
+def check(result, values, order=list):
     codes, distinct = result
-    assert distinct == [value for value in dict.fromkeys(values) if value is not None]
+    assert list(distinct) == order(value for value in dict.fromkeys(values) if value is not None)
     assert [None if code < 0 else distinct[code] for code in codes] == values
 
 
@@ -28,12 +29,12 @@ def test_arrow_text_in_sliced_chunks(kind, words, skip, split):
     else:
         whole = pa.array(words * 2, getattr(pa, kind)())[skip:]
         column = pa.chunked_array([whole[:split], whole[split:]])
-    check(number_arrow_strings(column), (words * 2)[skip:])
+    check(read_vector(column), (words * 2)[skip:], sorted)
 
 
 def test_many_distinct_labels():
     words = [f"customer-{k:06}" for k in np.random.default_rng(0).integers(40_000, size=60_000)]
-    check(number_arrow_strings(pl.Series(words)), words)
+    check(read_vector(pl.Series(words)), words, sorted)
     check(number_objects(words), words)
     check(number_objects(np.array(words, object)[::-2]), words[::-2])
     fixed = np.array(words, "S")
@@ -48,6 +49,4 @@ def test_objects_are_compared_by_value():
 def test_offsets_outside_the_text_are_refused():
     buffers = [None, pa.py_buffer(np.array([0, 900, 3], np.int32)), pa.py_buffer(b"abc")]
     with pytest.raises(ValueError, match="outside its buffer"):
-        number_arrow_strings(pa.chunked_array([pa.Array.from_buffers(pa.string(), 2, buffers)]))
-    with pytest.raises(TypeError, match="not text"):
-        number_arrow_strings(pl.Series([1, 2]))
+        read_vector(pa.chunked_array([pa.Array.from_buffers(pa.string(), 2, buffers)]))

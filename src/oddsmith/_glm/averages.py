@@ -54,8 +54,8 @@ class Rows:
         self.fit, self.layout, self.n_threads = fit, fit.recipe.layout, n_threads
         extras = {"weights": fitted_weights(fit, weights), "offset": offset}
         require_in_memory(data)
-        self.data, rows = read_again(fit.recipe, data, None, extras, fit.n_dropped > 0, ())
-        self.matrix, self.offset = fit.recipe.matrix(self.data, rows.offset)
+        again = read_again(fit.recipe, data, None, extras, fit.n_dropped > 0, ())
+        self.matrix, self.offset, self.data, rows = again
         self.n_rows, self.given_offset = self.matrix.n_rows, rows.offset
         self.design = Design(self.matrix, fit.recipe.intercept, n_threads)
         counts = rows.weights

@@ -19,10 +19,10 @@ from oddsmith._input.arrays import array_matrix
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.tables import as_predictor_table
 from oddsmith._input.vectors import check_aligned, check_length, float_vector
-from oddsmith._kernels.columns import is_kernel_ready, joined
+from oddsmith._kernels.columns import dense_blocks, joined
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.scan import Outcome
-from oddsmith._matrix import Block, Floats, Matrix
+from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import Frozen, read_only
 
 _BLOCK_VALUES = 4_000_000  # Markers that need converting are converted this many at a time.
@@ -164,16 +164,15 @@ def scan(
 def _blocks(markers: Any, table: Any, n_rows: int) -> Iterator[Matrix]:
     """Yield the markers some columns at a time, so that small integers are never widened whole."""
     width = _BLOCK_VALUES // n_rows + 1
-    if table is not None:
+    if table is not None and len(table.names) <= width and (whole := table.as_matrix(True)):
+        yield whole
+    elif table is not None:
         for first in range(0, len(table.names), width):
             columns, count = table.read(table.names[first : first + width])
-            blocks: list[Block] = [
-                column
-                if isinstance(column, np.ndarray) and is_kernel_ready(column)
-                else float_vector(column, column_title(name))
-                for name, column in columns.items()
-            ]
-            yield Matrix(joined(blocks), count, len(blocks))
+            blocks = dense_blocks(list(columns.values()), count) or joined(
+                [float_vector(column, column_title(name)) for name, column in columns.items()]
+            )
+            yield Matrix(blocks, count, len(columns))
     elif isinstance(markers, np.ndarray) and markers.ndim == 2:
         width = max(width, 256)
         for first in range(0, markers.shape[1], width):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from itertools import groupby, product
 from math import prod
 from typing import Any
@@ -10,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._errors import require_memory
+from oddsmith._input.columns import Column
 from oddsmith._input.evaluate import Evaluator
 from oddsmith._input.factors import Factor, match_levels
 from oddsmith._input.layout import Layout, Term
 from oddsmith._input.syntax import Node, label
-from oddsmith._kernels.columns import is_kernel_ready, joined
+from oddsmith._kernels.columns import dense_blocks, is_kernel_ready, joined
 from oddsmith._matrix import Block, Codes, Floats, Matrix
 
 _MANY_BLOCKS = 32
@@ -23,6 +25,13 @@ _SHORT = 5_000
 
 def build_matrix(layout: Layout, evaluator: Evaluator, n_rows: int) -> Matrix:
     return _Builder(layout, evaluator, n_rows).matrix()
+
+
+def plain_matrix(columns: Mapping[str, Column], names: Iterable[str], n_rows: int) -> Matrix | None:
+    """Put some columns side by side, if all are plain numbers."""
+    chosen = list(map(columns.__getitem__, names))
+    blocks = dense_blocks(chosen, n_rows)
+    return None if blocks is None else fewer_blocks(Matrix(blocks, n_rows, len(chosen)))
 
 
 def sum_offsets(layout: Layout, evaluator: Evaluator, offset: Floats | None) -> Floats | None:
@@ -79,7 +88,7 @@ class _Builder:
                 for j in range(size):
                     self.product(term, j, block[:, j])
                 blocks.append(block)
-        return Matrix(_fewer(joined(blocks), self.n_rows), self.n_rows, n_columns)
+        return fewer_blocks(Matrix(joined(blocks), self.n_rows, n_columns))
 
     def has_factor(self, term: Term) -> bool:
         return not self.codes.keys().isdisjoint([part.feature for part in term.parts])
@@ -132,15 +141,15 @@ class _Builder:
         return [csc_array((entries, places), shape=(self.n_rows, size))]
 
 
-def _fewer(blocks: tuple[Block, ...], n_rows: int) -> tuple[Block, ...]:
+def fewer_blocks(matrix: Matrix) -> Matrix:
     """Copy many short dense blocks into one, since any later step has a cost for each block."""
-    if len(blocks) <= _MANY_BLOCKS or n_rows > _SHORT:
-        return blocks
+    if len(matrix.blocks) <= _MANY_BLOCKS or matrix.n_rows > _SHORT:
+        return matrix
     merged: list[Any] = []
-    for kind, group in groupby(blocks, type):
+    for kind, group in groupby(matrix.blocks, type):
         run: list[Any] = list(group)
         merged += [np.concatenate([block.T for block in run]).T] if kind is np.ndarray else run
-    return tuple(merged)
+    return matrix._replace(blocks=tuple(merged))
 
 
 def _cells(factors: list[tuple[NDArray[np.int32], int]]) -> NDArray[np.int32]:

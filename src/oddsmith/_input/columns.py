@@ -20,21 +20,26 @@ from oddsmith._input.factors import (
     is_missing,
     sorted_factor,
 )
+from oddsmith._kernels.arrow import read_vector
 from oddsmith._kernels.columns import are_complete
-from oddsmith._kernels.labels import number_arrow_strings
 
 # An array is 1-D and holds booleans, integers or floats, with NaN for a missing value.
 Column: TypeAlias = "NDArray[Any] | Factor"
+
+# By name, which is much quicker to test than a type. polars cannot export every other type.
+PLAIN_POLARS_TYPES = frozenset(
+    [f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)]
+) | {"Boolean", "String"}
 
 
 def library_of(value: Any) -> str:
     """Name the library whose class `value` has or inherits, without importing any."""
     own: type = type(value)
-    return _library_of_class(own)
+    return library_of_class(own)
 
 
 @lru_cache(maxsize=256)
-def _library_of_class(own: type) -> str:
+def library_of_class(own: type) -> str:
     for kind in own.__mro__:
         library = kind.__module__.partition(".")[0]
         if library in ("pandas", "polars", "pyarrow", "narwhals", "scipy"):
@@ -45,7 +50,7 @@ def _library_of_class(own: type) -> str:
 @lru_cache(maxsize=256)
 def _series_reader(own: type) -> Callable[[Any, str], Column] | None:
     """Return the reader for a frame library's class of vectors."""
-    library = _library_of_class(own)
+    library = library_of_class(own)
     if library == "pyarrow":
         return _from_arrow if hasattr(own, "null_count") else None
     if hasattr(own, "columns") or not hasattr(own, "dtype"):
@@ -195,7 +200,8 @@ def _from_number_objects(items: Collection[Any], name: str) -> Column:
 def _from_pandas(series: Any, name: str) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
-        return read_column(series.to_numpy(), name)
+        values: NDArray[Any] = series.to_numpy()
+        return values if dtype.kind in "biuf" else read_column(values, name)
 
     import pandas as pd
 
@@ -215,53 +221,38 @@ def _from_pandas(series: Any, name: str) -> Column:
     raise unsupported(name, dtype)
 
 
+def from_arrow_parts(parts: Any) -> Column:
+    """Finish a column that the Arrow kernel has read."""
+    if type(parts) is not tuple:
+        return parts  # type: ignore[no-any-return]
+    return Factor(*parts) if type(parts[1]) is tuple else _with_missing(*parts)
+
+
 def _from_polars(series: Any, name: str) -> Column:
-    # A type's name is much quicker to test than the type.
     kind = type(dtype := series.dtype).__name__
-    if kind in ("Float64", "Float32", "Float16"):
-        return series.to_numpy()  # type: ignore[no-any-return]
-    if kind in ("String", "Categorical"):
-        text = series if kind == "String" else series.cast(str)
-        return sorted_factor(*number_arrow_strings(text), name)
+    if kind in PLAIN_POLARS_TYPES:
+        return from_arrow_parts(read_vector(series))
+    if kind in ("Categorical", "Decimal", "Null"):
+        return _from_polars(series.cast(str if kind == "Categorical" else float), name)
     if kind == "Enum":
         codes = series.to_physical()
         codes = (codes.cast(int).fill_null(-1) if series.null_count() else codes).to_numpy()
         return declared_factor(codes, dtype.categories.to_list())
-    if kind in ("Decimal", "Null"):
-        return series.cast(float).to_numpy()  # type: ignore[no-any-return]
     if kind in ("Object", "Binary", "Int128", "UInt128"):
         return read_column(series.to_list(), name)
-    if not kind.startswith(("Int", "UInt", "Boolean")):
-        raise unsupported(name, dtype)
-    if series.null_count():
-        return _with_missing(
-            series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy()
-        )
-    return series.to_numpy()  # type: ignore[no-any-return]
+    raise unsupported(name, dtype)
 
 
 def _from_arrow(array: Any, name: str) -> Column:
-    spelled = str(kind := array.type)
-    if spelled in ("double", "float", "halffloat") or (
-        spelled.startswith(("int", "uint")) and spelled[-1].isdigit() and not array.null_count
-    ):
-        return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    if (parts := read_vector(array)) is not None:
+        return from_arrow_parts(parts)
 
     import pyarrow as pa
 
-    types = pa.types
-    if spelled.removeprefix("large_").removesuffix("_view") in ("string", "binary"):
-        chunked = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
-        return sorted_factor(*number_arrow_strings(chunked), name)
-    if types.is_decimal(kind) or types.is_null(kind):
+    if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
         return _from_arrow(array.cast(pa.float64()), name)
-    if types.is_integer(kind) or types.is_boolean(kind):
-        if not array.null_count:
-            return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
-        filled = array.fill_null(False if types.is_boolean(kind) else 0)
-        return _with_missing(np.asarray(filled), np.asarray(array.is_null()))
-    if not types.is_dictionary(kind):
-        raise unsupported(name, kind)
+    if not pa.types.is_dictionary(array.type):
+        raise unsupported(name, array.type)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()

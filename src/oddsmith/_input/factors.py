@@ -10,7 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._kernels.columns import split_two_values
-from oddsmith._kernels.labels import number_fixed_strings, number_objects, renumber, used_levels
+from oddsmith._kernels.labels import (
+    number_fixed_strings,
+    number_objects,
+    renumber,
+    sort_levels,
+    used_levels,
+)
 
 
 class Factor(NamedTuple):
@@ -59,15 +65,16 @@ def declared_factor(codes: NDArray[Any], levels: Sequence[Any]) -> Factor:
     return Factor(np.ascontiguousarray(codes, np.int32), tuple(map(plain, levels)))
 
 
-def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Factor:
+def sorted_factor(codes: NDArray[Any], values: list[Any], name: str) -> Factor:
     """Make a factor from codes into `values`, which come in any order and may be missing.
 
     It takes over `codes` if they are int32 and can be written to.
     """
     if not {str}.issuperset(map(type, values)):
         values = [None if is_missing(value) else plain(value) for value in values]
+    own = codes if codes.dtype == np.int32 and codes.flags.writeable else codes.astype(np.int32)
     try:
-        levels = sorted(set(values) - {None})
+        return Factor(own, sort_levels(own, values))
     except TypeError:
         present = np.flatnonzero(recode(codes, [-(value is None) for value in values]) == 0)
         kinds = recode(codes[present], [isinstance(value, str) for value in values])
@@ -76,10 +83,6 @@ def sorted_factor(codes: NDArray[Any], values: Sequence[Any], name: str) -> Fact
             f"{name} mixes values that have no common order: {values[codes[first]]!r} in row "
             f"{first} and {values[codes[other]]!r} in row {other}; give them one type"
         ) from None
-    rank = {level: code for code, level in enumerate(levels)}
-    ranks = np.array([rank.get(value, -1) for value in values], np.int32)
-    own = codes if codes.dtype == np.int32 and codes.flags.writeable else codes.astype(np.int32)
-    return Factor(renumber(own, ranks, own), tuple(levels))
 
 
 def factor_of_objects(values: Collection[Any], name: str) -> Factor:

@@ -99,7 +99,8 @@ class Layout(NamedTuple):
             )
 
 
-def layout_of_columns(names: Sequence[str]) -> Layout:
+@lru_cache(maxsize=8)
+def layout_of_columns(names: tuple[str, ...]) -> Layout:
     features = tuple(Feature(name_node(name), None) for name in names)
     terms = tuple(Term(name, (Part(j, 0),)) for j, name in enumerate(names))
     return Layout(dict.fromkeys(names), features, terms, (), {})

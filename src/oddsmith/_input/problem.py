@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from oddsmith._input.arrays import array_matrix, incomplete_rows
 from oddsmith._input.blocks import refuse_non_finite
-from oddsmith._input.build import build_matrix, sum_offsets
+from oddsmith._input.build import build_matrix, fewer_blocks, plain_matrix, sum_offsets
+from oddsmith._input.columns import Column
 from oddsmith._input.evaluate import Evaluator, lone_column
 from oddsmith._input.factors import Factor, as_factor, without_unused
 from oddsmith._input.functions import FACTOR_MAKERS, Constants, is_call
@@ -40,7 +41,6 @@ from oddsmith._matrix import Floats, Indices, Matrix
 _LOWEST = {"gaussian": -np.inf, "poisson": 0.0}
 # Takes half the time of a named tuple's own constructor.
 _new = tuple.__new__
-_plain_layout = lru_cache(maxsize=8)(layout_of_columns)
 
 
 class Problem(NamedTuple):
@@ -102,21 +102,26 @@ def prepare(
         raise TypeError(f"y must hold values, not {second!r}; a formula goes before its data")
     table = as_predictor_table(first) if formula is None else as_table(second)
     layout: Layout | int
-    if table is not None and formula is None and not extras and (block := _complete_block(table)):
-        # Column by column, a wide frame would take longer to read than to fit.
-        check_aligned(data=table.source, y=second)
-        rows.complete(block.n_rows, {}, read_observed(second, family), extras)
-        matrix, layout, node = rows.keep(block), _plain_layout(table.names), None
-        evaluator = Evaluator({}, {})
+    evaluator = None
+    if table is not None and formula is None and (whole := _whole_matrix(table, extras)):
+        check_aligned(data=table.source, y=second, **extras)
+        rows.complete(whole.n_rows, {}, read_observed(second, family), extras)
+        matrix, layout, node = rows.keep(whole), layout_of_columns(table.names), None
     elif table is not None:
         plan = plan_terms(table, formula, extras, family)
         if plan.intercept and not intercept:
             plan = plan._replace(intercept=False)
-        intercept = plan.intercept
-        evaluator = _read_variables(table, plan, second, extras, rows, constants)
-        layout = learn_layout(plan, evaluator, every_level)
-        matrix = build_matrix(layout, evaluator, rows.count)
-        node = plan.response
+        intercept, node = plan.intercept, plan.response
+        columns = _read_variables(table, plan, second, extras, rows)
+        is_plain = plan.plain and (node is None or node.kind == "name") and not constants
+        if is_plain and (own := plain_matrix(columns, plan.plain or (), rows.count)):
+            matrix, layout = own, layout_of_columns(plan.plain)
+            if node is not None:
+                rows.observed = [columns[node.value]]
+        else:
+            evaluator = _evaluator(plan, columns, rows, constants)
+            layout = learn_layout(plan, evaluator, every_level)
+            matrix = build_matrix(layout, evaluator, rows.count)
     elif formula is None:
         matrix = read_array(first, second, extras, rows, keep_rows)
         layout, node = matrix.n_columns, None
@@ -134,8 +139,8 @@ def prepare(
         raise ValueError(f"offset needs a column for each class, {classes}, not {offset.shape[1]}")
     outcome = Outcome(name, family, classes, trials is not None, node)
     recipe = Recipe(bool(intercept), layout, outcome, formula, offset is not None)
-    if not isinstance(layout, int):
-        offset = sum_offsets(layout, evaluator, offset)
+    if evaluator is not None:
+        offset = sum_offsets(recipe.layout, evaluator, offset)
     elif matrix.blocks and type(matrix.blocks[0]) is not np.ndarray:
         refuse_non_finite(matrix, recipe, rows.kept)
     if trials is weights:
@@ -146,12 +151,12 @@ def prepare(
     )
 
 
-def _complete_block(table: Table) -> Matrix | None:
-    """Return a frame of finite numbers as one block, if its library holds it so."""
-    block = table.as_numeric_block() if table.names and table.has_plain_names else None
-    if block is None or not are_complete([block.ravel("K")]):
+def _whole_matrix(table: Table, extras: Mapping[str, Any]) -> Matrix | None:
+    """Return a frame of finite numbers as it is, if no other argument names one of its columns."""
+    if extras and any(isinstance(value, str) for value in extras.values()):
         return None
-    return array_matrix(block, "X")
+    matrix = table.as_matrix()
+    return fewer_blocks(matrix) if matrix and are_complete(list(matrix.blocks)) else None
 
 
 def _of_clean_arrays(
@@ -208,10 +213,11 @@ def prepare_again(
             raise ValueError("the model was fitted to X and y: pass y too")
         y = table.raw(outcome.name)
     needed = () if outcome.node is None else names_in(outcome.node)
-    data, rows = read_again(recipe, data, y, extras, drop, needed)
-    matrix, offset = recipe.matrix(data, rows.offset)
+    matrix, offset, data, rows = read_again(recipe, data, y, extras, drop, needed)
     observed, weights = rows.observed, rows.weights
-    if outcome.node is not None:
+    if outcome.node is not None and outcome.node.kind == "name":
+        observed = [data[outcome.node.value]]
+    elif outcome.node is not None:
         evaluator = Evaluator(data, recipe.layout.constants, rows.kept)
         observed = evaluate_observed(outcome.node, evaluator)
     if outcome.classes and not outcome.grouped:
@@ -225,8 +231,8 @@ def prepare_again(
 
 def read_again(
     recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool, also: Iterable[str]
-) -> tuple[Any, Rows]:
-    """Return the complete rows as data for `recipe.matrix`, `also` with those columns."""
+) -> tuple[Matrix, Floats | None, Any, Rows]:
+    """Return the complete rows' matrix, total offset and data, which `also` has those columns."""
     family = recipe.outcome.family or ""
     rows, given = Rows(family, drop), {k: v for k, v in extras.items() if v is not None}
     observed = [] if y is None else read_observed(y, family)
@@ -235,13 +241,22 @@ def read_again(
         check_aligned(y=y, **given)
         if not drop and getattr(data, "ndim", None) == 2:  # `recipe.matrix` will convert it.
             rows.complete(data.shape[0], {}, observed, given)
-            return data, rows
-        matrix = array_matrix(data, "X")
-        rows.complete(matrix.n_rows, {}, observed, given, incomplete_rows(matrix) if drop else None)
-        return (data if rows.kept is None else rows.keep(matrix).blocks[0]), rows
-    given |= {key: table.raw(name) for key, name in given.items() if isinstance(name, str)}
+        else:
+            matrix = array_matrix(data, "X")
+            incomplete = incomplete_rows(matrix) if drop else None
+            rows.complete(matrix.n_rows, {}, observed, given, incomplete)
+            data = data if rows.kept is None else rows.keep(matrix).blocks[0]
+        return *recipe.matrix(data, rows.offset), data, rows
+    for key, name in given.items():
+        given[key] = table.raw(name) if isinstance(name, str) else name
+    if not (also or drop) and (whole := recipe.whole_matrix(table)):
+        check_aligned(data=table.source, y=y, **given)
+        rows.complete(whole.n_rows, {}, observed, given)
+        return whole, recipe.total_offset(rows.offset, None, rows.count), table, rows
     columns, n_rows = table.read(dict.fromkeys([*recipe.variables, *also]), y=y, **given)
-    return rows.complete(n_rows, columns, observed, given), rows
+    columns = rows.complete(n_rows, columns, observed, given)
+    matrix, evaluator = recipe.matrix_of_columns(columns, rows.count, True)
+    return matrix, recipe.total_offset(rows.offset, evaluator, rows.count), columns, rows
 
 
 def read_array(
@@ -257,40 +272,40 @@ def read_array(
 
 def plan_terms(table: Table, formula: str | None, extras: dict[str, Any], family: str) -> Plan:
     """Expand the formula, and replace the column names among `extras` by the columns."""
-    named = {key: value for key, value in extras.items() if isinstance(value, str)}
-    table.require(named.values())
-    taken = set(named.values())
-    free = tuple(name for name in table.names if name not in taken) if taken else table.names
+    named = extras and {key: value for key, value in extras.items() if isinstance(value, str)}
+    free = table.names
+    if named:
+        table.require(named.values())
+        free = tuple(name for name in free if name not in named.values())
     plan = plan_of_columns(free) if formula is None else plan_of_formula(formula, free)
     table.require(plan.mentioned)
     if "offset" in named:
         # As a term, it is found again in the data that predictions are made for.
         node = Node("call", (name_node(named.pop("offset")),), "offset")
-        plan = plan._replace(offsets=(*plan.offsets, node))
+        plan = plan._replace(offsets=(*plan.offsets, node), plain=None)
         del extras["offset"]
     if plan.offsets and family == "multinomial":
         raise ValueError("a multinomial offset must be an array with a column for each class")
-    extras.update((key, table.raw(name)) for key, name in named.items())
+    for key, name in named.items():
+        extras[key] = table.raw(name)
     return plan
 
 
 def _read_variables(
-    table: Table,
-    plan: Plan,
-    y: Any,
-    extras: dict[str, Any],
-    rows: Rows,
-    constants: Constants | None,
-) -> Evaluator:
+    table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: Rows
+) -> dict[str, Column]:
+    names = plan.plain or names_in(*plan.features, *plan.offsets)
     if plan.response is None:
-        columns, n_rows = table.read(names_in(*plan.features, *plan.offsets), y=y, **extras)
-        observed = read_observed(y, rows.family)
-    else:
-        columns, n_rows = table.read(
-            names_in(plan.response, *plan.features, *plan.offsets), **extras
-        )
-        observed = []
-    columns = rows.complete(n_rows, columns, observed, extras)
+        columns, n_rows = table.read(names, y=y, **extras)
+        return rows.complete(n_rows, columns, read_observed(y, rows.family), extras)
+    columns, n_rows = table.read(dict.fromkeys([*names_in(plan.response), *names]), **extras)
+    return rows.complete(n_rows, columns, [], extras)
+
+
+def _evaluator(
+    plan: Plan, columns: dict[str, Column], rows: Rows, constants: Constants | None
+) -> Evaluator:
+    """Settle the factors' levels, and evaluate a formula's response."""
     declared = {
         lone_column(node) for node in plan.features if node.args and is_call(node, *FACTOR_MAKERS)
     }

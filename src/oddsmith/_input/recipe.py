@@ -30,7 +30,7 @@ from oddsmith._input.vectors import (
     check_length,
     float_vector,
 )
-from oddsmith._kernels.columns import is_kernel_ready, joined
+from oddsmith._kernels.columns import are_complete, dense_blocks, is_kernel_ready
 from oddsmith._matrix import Floats, Matrix
 
 INTERCEPT = "(Intercept)"
@@ -72,27 +72,28 @@ class Recipe:
     @cached_property
     def layout(self) -> Layout:
         source = self.source
-        return layout_of_columns(_array_names(source)) if isinstance(source, int) else source
+        return layout_of_columns(tuple(self.variables)) if isinstance(source, int) else source
 
     @cached_property
     def n_columns(self) -> int:
         """The number of columns of the matrix, which leaves out the intercept."""
-        return self.source if isinstance(self.source, int) else sum(map(len, self.terms.values()))
+        if isinstance(self.source, int):
+            return self.source
+        return len(self.variables) if self._is_plain else sum(map(len, self.terms.values()))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The coefficients' names, with the intercept first."""
-        source = self.source
-        names = _array_names(source) if isinstance(source, int) else source.names()
+        names = self.variables if self._is_plain else self.layout.names()
         return (INTERCEPT, *names) if self.intercept else tuple(names)
 
     @cached_property
     def terms(self) -> Mapping[str, range]:
         """Each term's columns in the matrix."""
-        if isinstance(self.source, int):
-            names = enumerate(_array_names(self.source))
+        if self._is_plain:
+            names = enumerate(self.variables)
             return MappingProxyType({name: range(j, j + 1) for j, name in names})
-        return MappingProxyType({term.label: span for term, span in self.source.spans()})
+        return MappingProxyType({term.label: span for term, span in self.layout.spans()})
 
     @cached_property
     def variables(self) -> Mapping[str, Levels]:
@@ -126,35 +127,51 @@ class Recipe:
         `once`, the matrix is only for `linear_predictors`, which checks and converts as it reads:
         a frame's plain columns are not scanned either, and a sparse or integer X stays as it is.
         """
-        if self.needs_offset and offset is None:
-            raise ValueError("the model was fitted with an array of offsets: pass offset= too")
         table, evaluator = self._table(data), None
         if table is None:
             matrix = self._matrix_of_array(data, once)
-        elif table.names == self._plain_names and (block := table.as_block()) is not None:
-            check_aligned(data=table.source, offset=offset)
-            matrix = Matrix((block,), *block.shape) if once else array_matrix(block, "X")
+        elif (whole := self.whole_matrix(table, once)) is not None:
+            matrix = whole
+            if offset is not None:
+                check_aligned(data=table.source, offset=offset)
         else:
-            columns, n_rows = self._read(table, offset, self._only_alone if once else ())
-            if once and self._is_plain:
-                blocks: list[Any] = list(columns.values())
-                matrix = Matrix(joined(blocks), n_rows, len(blocks))
-            else:
-                evaluator = Evaluator(columns, self.layout.constants)
-                matrix = build_matrix(self.layout, evaluator, n_rows)
-        if offset is not None:
+            others = {} if offset is None else {"offset": offset}
+            matrix, evaluator = self.matrix_of_columns(*table.read(self.variables, **others), once)
+        if isinstance(offset, str) and table is not None:
+            offset = table.read([offset])[0][offset]
+        return matrix, self.total_offset(offset, evaluator, matrix.n_rows)
+
+    def total_offset(self, given: Any, evaluator: Evaluator | None, n_rows: int) -> Floats | None:
+        """Check the offset that was given, and add any that the formula has."""
+        if given is not None:
             if not self.needs_offset and evaluator is not None and self.layout.offsets:
                 raise ValueError("the model takes its offset from the data: leave out offset=")
-            if isinstance(offset, str) and table is not None:
-                offset = table.read([offset])[0][offset]
-            elif np.isscalar(offset) and not isinstance(offset, str):
-                offset = np.full(matrix.n_rows, offset)
-            offset = read_offset(offset, self.outcome.family, matrix.n_rows)
-            if offset.ndim == 2 and offset.shape[1] != len(self.outcome.classes or ()):
+            if np.isscalar(given) and not isinstance(given, str):
+                given = np.full(n_rows, given)
+            given = read_offset(given, self.outcome.family, n_rows)
+            if given.ndim == 2 and given.shape[1] != len(self.outcome.classes or ()):
                 raise ValueError(f"offset needs a column for each class, {self.outcome.classes}")
-            for column in offset.T if offset.ndim == 2 else [offset]:
+            for column in given.T if given.ndim == 2 else [given]:
                 check_finite(column, "offset")
-        return matrix, offset if evaluator is None else sum_offsets(self.layout, evaluator, offset)
+        elif self.needs_offset:
+            raise ValueError("the model was fitted with an array of offsets: pass offset= too")
+        return given if evaluator is None else sum_offsets(self.layout, evaluator, given)
+
+    def whole_matrix(self, table: Table, once: bool = False) -> Matrix | None:
+        """Return a frame as it is, unscanned, if its columns are the matrix's own."""
+        return table.as_matrix(True, once) if table.names == self._plain_names else None
+
+    def matrix_of_columns(
+        self, columns: dict[str, Column], n_rows: int, once: bool
+    ) -> tuple[Matrix, Evaluator | None]:
+        """Build the matrix of columns that were just read, with its evaluator if it needs one."""
+        if (names := self._plain_names) is not None:
+            blocks = dense_blocks(list(map(columns.__getitem__, names)), n_rows)
+            if blocks is not None and (once or are_complete(list(blocks))):
+                return Matrix(blocks, n_rows, len(names)), None
+        columns = self._checked(columns, self._only_alone if once else ())
+        evaluator = Evaluator(columns, self.layout.constants)
+        return build_matrix(self.layout, evaluator, n_rows), evaluator
 
     def read(self, data: Any) -> dict[str, Column]:
         """Return the checked raw variables, as arrays and `Factor`s.
@@ -165,7 +182,7 @@ class Recipe:
         if table is None:
             dense = to_dense(self._matrix_of_array(data))
             table = self._by_position(dense.T, len(dense))
-        return self._read(table, None)[0]
+        return self._checked(table.read(self.variables)[0])
 
     def row_scorer(self, coef: ArrayLike) -> Callable[..., Any]:
         """Return `score(row, offset=None)`, the linear predictor of a dict of single values.
@@ -206,7 +223,10 @@ class Recipe:
     def _is_plain(self) -> bool:
         """Whether the matrix is just the variables, in their order."""
         source = self.source
-        return isinstance(source, int) or source == layout_of_columns(tuple(source.variables))
+        if isinstance(source, int):
+            return True
+        has_factor = any(source.variables.values())
+        return not has_factor and source == layout_of_columns(tuple(source.variables))
 
     @cached_property
     def _plain_names(self) -> tuple[str, ...] | None:
@@ -240,10 +260,9 @@ class Recipe:
     def _by_position(self, columns: Iterable[Column], n_rows: int) -> Table:
         return Table(dict(zip(self.variables, columns, strict=True)), self.variables, n_rows)
 
-    def _read(
-        self, table: Table, offset: Any, unscanned: Container[str] = ()
-    ) -> tuple[dict[str, Column], int]:
-        columns, n_rows = table.read(self.variables, offset=offset)
+    def _checked(
+        self, columns: dict[str, Column], unscanned: Container[str] = ()
+    ) -> dict[str, Column]:
         for name, levels in self.variables.items():
             column = columns[name]
             if levels is not None:
@@ -254,7 +273,7 @@ class Recipe:
                 columns[name] = column = float_vector(column, column_title(name))
             if name not in unscanned:
                 check_finite(column, column_title(name))
-        return columns, n_rows
+        return columns
 
     def _matrix_of_array(self, X: Any, once: bool = False) -> Matrix:
         if self.formula is not None or not self._is_plain:

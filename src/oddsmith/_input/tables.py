@@ -3,46 +3,61 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from itertools import count
+from functools import lru_cache
+from itertools import count, filterfalse
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oddsmith._input.columns import Column, is_series, library_of, read_column
+from oddsmith._input.arrays import array_matrix
+from oddsmith._input.columns import (
+    PLAIN_POLARS_TYPES,
+    Column,
+    from_arrow_parts,
+    is_series,
+    library_of,
+    library_of_class,
+    read_column,
+)
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.vectors import check_aligned
+from oddsmith._kernels.arrow import field_names, read_frame
+from oddsmith._kernels.columns import are_complete, dense_blocks
+from oddsmith._matrix import Matrix
 
 # pandas takes as long to hand over one column as to copy this many values.
-_SHORT = 5_000
+_SHORT = 16_000
 # Selecting any number of columns at once takes as long as handing over this many.
 _MANY = 9
-_NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "?bhilqBHILQfd")
+# Asking pandas for the columns' types takes longer than asking for this many numbers.
+_TINY = 4_000
+_NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "bhilqBHILQfd")
+_NUMPY_TYPES = _NUMBER_TYPES | {np.dtypes.BoolDType}
 
 
 class Table:
     """Named columns of one length. A single value in a dict stands for a whole column."""
 
+    _repeated: Container[str] = ()
+
     def __init__(self, source: Any, keys: Iterable[Any], n_rows: int | None) -> None:
-        self.source, self.n_rows, self._keys = source, n_rows, list(keys)
-        self.names = tuple(map(str, self._keys))
-        self._positions = dict(zip(self.names, count()))
-        self._repeated: Container[str] = ()
-        if len(self._positions) < len(self.names):
-            self._repeated = {name for name, times in Counter(self.names).items() if times > 1}
+        self.source, self.n_rows, self._keys = source, n_rows, tuple(keys)
+        self.names = names = tuple(map(str, self._keys))
+        self._positions = dict(zip(names, count()))
+        if len(self._positions) < len(names):
+            self._repeated = {name for name, times in Counter(names).items() if times > 1}
 
     @property
     def has_plain_names(self) -> bool:
         """Whether this is a library's frame whose columns' names are distinct strings."""
         is_frame = self.n_rows is not None and not isinstance(self.source, np.ndarray)
-        return is_frame and not self._repeated and self._keys == list(self.names)
+        return is_frame and not self._repeated and self._keys == self.names
 
     def require(self, names: Iterable[str]) -> None:
-        absent = [name for name in names if name not in self._positions]
-        if absent:
+        if absent := list(filterfalse(self._positions.__contains__, names)):
             close = get_close_matches(absent[0], self.names[:10_000], 1)
             hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(self.names)}"
             raise ValueError(f"data has no column {listed(absent)}; {hint}")
@@ -60,23 +75,28 @@ class Table:
         names = list(names)
         self.require(names)
         if self.n_rows is not None:
-            check_aligned(data=self.source, **others)
-            return dict(zip(names, self._columns(names), strict=True)), self.n_rows
+            if others:
+                check_aligned(data=self.source, **others)
+            return (self._each if self._repeated else self._together)(names), self.n_rows
         raw = {column_title(name): self.raw(name) for name in names}
         check_aligned(**raw, **others)
         n_rows = self._spread(raw)
         return dict(zip(names, map(read_column, raw.values(), raw), strict=True)), n_rows
 
-    def as_block(self) -> NDArray[Any] | None:
-        """Return all of the columns as one array of exact numbers, if that is quick."""
+    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
+        """Return all of the columns, unscanned, if they are numbers that come quickly at once.
+
+        With `are_numbers`, categories that are numbers may count as such. With `once`, the
+        matrix is only for `linear_predictors`.
+        """
         return None
 
-    def as_numeric_block(self) -> NDArray[Any] | None:
-        """Like `as_block`, but only if no column is a factor: of truth values, or of numbers."""
-        return None
+    def _each(self, names: Iterable[str]) -> dict[str, Column]:
+        return {name: read_column(self.raw(name), column_title(name)) for name in names}
 
-    def _columns(self, names: list[str]) -> list[Column]:
-        return [read_column(self.raw(name), column_title(name)) for name in names]
+    def _together(self, names: list[str]) -> dict[str, Column]:
+        """Like `_each`, for a frame whose names are distinct, by the quickest way that it has."""
+        return self._each(names)
 
     def _spread(self, raw: dict[str, Any]) -> int:
         """Check the lengths of a dict's columns, and repeat its single values to match."""
@@ -96,16 +116,60 @@ class Table:
         return n_rows
 
 
-class _PolarsTable(Table):
-    def _columns(self, names: list[str]) -> list[Column]:
-        return list(map(read_column, map(self.source.get_column, names), map(column_title, names)))
+class _ExportedTable(Table):
+    """Reads all of its columns in one exchange through Arrow's C interface."""
+
+    _parts: list[Any] | None = None
+
+    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
+        self._parts = parts = None if self._repeated else self._export(self.names)
+        n_rows = self.n_rows or 0
+        blocks = parts and dense_blocks(parts, n_rows)
+        return Matrix(blocks, n_rows, len(self.names)) if blocks else None
+
+    def _export(self, names: Sequence[str]) -> list[Any] | None:
+        raise NotImplementedError
+
+    def _together(self, names: list[str]) -> dict[str, Column]:
+        is_all = len(set(names)) == len(self.names)
+        exported = self.names if is_all else names
+        parts = (is_all and self._parts) or self._export(exported)
+        if parts is None:
+            return self._each(names)
+        found = dict(zip(exported, parts, strict=True))
+        if not {np.ndarray}.issuperset(map(type, parts)):
+            unusual = [name for name in names if found[name] is None]
+            found = dict(zip(exported, map(from_arrow_parts, parts), strict=True))
+            found |= self._each(unusual)
+        return dict(zip(names, map(found.__getitem__, names), strict=True))
 
 
-class _ArrowTable(Table):
+class _PolarsTable(_ExportedTable):
+    def __init__(self, source: Any) -> None:
+        super().__init__(source, source.columns, source.height)
+
+    def raw(self, name: str) -> Any:
+        if name not in self._positions:
+            self.require([name])
+        return self.source.get_column(name)
+
+    def _export(self, names: Sequence[str]) -> list[Any] | None:
+        # Selecting columns takes longer than handing each over.
+        if not names or names is not self.names:
+            return None
+        kinds = {kind.__name__ for kind in set(map(type, self.source.dtypes))}
+        return read_frame(self.source) if kinds <= PLAIN_POLARS_TYPES else None
+
+
+class _ArrowTable(_ExportedTable):
     def __init__(self, source: Any) -> None:
         schema = source.schema
         self._from_pandas = schema.pandas_metadata or {}
         super().__init__(source, variable_names(schema), len(source))
+
+    def _export(self, names: Sequence[str]) -> list[Any] | None:
+        is_all = names is self.names and not self._from_pandas
+        return read_frame(self.source if is_all else self.source.select(names))
 
     def raw(self, name: str) -> Any:
         """Mark a dictionary as ordered if it was a pandas categorical."""
@@ -123,84 +187,115 @@ class _ArrowTable(Table):
 
 def variable_names(schema: Any) -> list[str]:
     """List an Arrow schema's columns, but not those in which pandas stored an irregular index."""
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return [name for name in schema.names if name not in index]
+    index, names = (schema.pandas_metadata or {}).get("index_columns"), field_names(schema)
+    return [name for name in names if name not in index] if index else names
 
 
 class _PandasTable(Table):
     """Takes numeric columns from one array where that saves making a Series of each."""
 
-    def as_block(self) -> NDArray[Any] | None:
-        is_short = len(self.source) <= _SHORT
-        if not (is_short or _is_whole(self.source)):
+    n_rows: int
+    _known_types: list[Any] | None = None
+
+    def __init__(self, source: Any) -> None:
+        labels = source.columns
+        # For the usual text, Arrow is the quicker way to the same list.
+        is_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"
+        keys = labels.array.__arrow_array__().to_pylist() if is_arrow else labels.tolist()
+        super().__init__(source, keys, len(source.index))
+
+    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
+        n_rows, n_columns = self.n_rows, len(self.names)
+        is_worth_trying = n_rows <= _SHORT if are_numbers else n_rows * n_columns <= _TINY
+        if self._repeated or not n_columns:
             return None
-        block: NDArray[Any] = self.source.to_numpy()
-        if type(block.dtype) not in _NUMBER_TYPES or not (
-            block.dtype.isnative and block.flags.aligned
-        ):
+        if not (is_worth_trying or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
             return None
-        # Joining columns of several types may have rounded large integers.
-        is_doubted = is_short and block.dtype.kind == "f"
-        return None if is_doubted and not np.abs(block).max(initial=0) < 2**53 else block
+        # Beside integers, pandas casts a missing category to an integer. That is not trusted.
+        with np.errstate(invalid="ignore"):
+            block = self.source.to_numpy()
+        if type(block.dtype) not in _NUMBER_TYPES:
+            return None
+        # Only columns that are one array, and so of one type, come as a read-only view.
+        if n_columns == 1 or block.flags.writeable:
+            is_trusted = are_numbers and block.dtype.kind == "f"
+            if not ((is_trusted or self._has_only(_NUMBER_TYPES)) and _is_exact([block])):
+                return None
+        return Matrix((block,), n_rows, n_columns) if once else array_matrix(block, "X")
 
-    def as_numeric_block(self) -> NDArray[Any] | None:
-        dtypes = set(self.source.dtypes.tolist())
-        is_numeric = all(type(each) in _NUMBER_TYPES and each.kind != "b" for each in dtypes)
-        return self.as_block() if is_numeric else None
+    def _dtypes(self) -> list[Any]:
+        if self._known_types is None:
+            self._known_types = self.source.dtypes.tolist()
+        return self._known_types
 
-    def _columns(self, names: list[str]) -> list[Column]:
-        if self._repeated or len(names) < max(4, len(self.names) / 20):
-            return super()._columns(names)
-        numbers = self._numbers([self._positions[name] for name in names])
-        if len(numbers) == len(names):
-            return [numbers[self._positions[name]] for name in names]
-        rest = iter(super()._columns([n for n in names if self._positions[n] not in numbers]))
-        return [numbers[j] if j in numbers else next(rest) for j in map(self._positions.get, names)]
+    def _has_only(self, kinds: frozenset[Any]) -> bool:
+        return kinds.issuperset(map(type, self._dtypes()))
 
-    def _numbers(self, wanted: list[int]) -> dict[Any, NDArray[Any]]:
-        """Return all of the wanted columns that have one of NumPy's usual types, or none."""
-        frame, dtypes = self.source, self.source.dtypes.tolist()
-        is_number = [type(dtype) in _NUMBER_TYPES and dtype.isnative for dtype in dtypes]
-        wanted = places = [j for j in wanted if is_number[j]]
-        is_short = len(frame) <= _SHORT
-        if all(is_number) and (2 * len(wanted) >= len(dtypes) if is_short else _is_whole(frame)):
-            places = list(range(len(dtypes)))
-        elif is_short and len(wanted) > _MANY:
+    def _is_quick(self) -> bool:
+        """Say whether the frame is short, or is one array, which `to_numpy` does not copy."""
+        if self.n_rows <= _SHORT:
+            return True
+        if len(set(self._dtypes())) > 1:
+            return False
+        top = self.source.iloc[:1]
+        return np.may_share_memory(top.to_numpy(), top.to_numpy())
+
+    def _together(self, names: list[str]) -> dict[str, Column]:
+        if len(names) < max(4, len(self.names) / 20):
+            return self._each(names)
+        frame, dtypes, taken = self.source, self._dtypes(), self.names
+        is_most = self.n_rows > _SHORT or 2 * len(names) >= len(taken)
+        if not (is_most and self._has_only(_NUMPY_TYPES) and self._is_quick()):
+            wanted = [
+                j
+                for j in map(self._positions.__getitem__, names)
+                if type(dtypes[j]) in _NUMPY_TYPES and dtypes[j].isnative
+            ]
+            if self.n_rows > _SHORT or len(wanted) <= _MANY:
+                return self._each(names)
             frame = frame.take(wanted, axis=1)
-        else:
-            return {}
-        kinds = {dtypes[j] for j in places}
-        block = frame.to_numpy(None if len(kinds) == 1 else np.float64).T
-        columns = dict(zip(places, block, strict=True))
-        if len(kinds) > 1:
-            changed = [j for j in wanted if dtypes[j] != block.dtype]
-            wide = [columns[j] for j in changed if dtypes[j].itemsize == 8]
-            if wide and np.abs(wide).max(initial=0) >= 2**53:
-                return {}
-            columns |= {j: columns[j].astype(dtypes[j]) for j in changed}
-        return {j: columns[j] for j in wanted}
+            dtypes, taken = [dtypes[j] for j in wanted], tuple(taken[j] for j in wanted)
+        found = _split(frame, taken, dtypes)
+        found |= self._each(filterfalse(found.__contains__, names))
+        return dict(zip(names, map(found.__getitem__, names), strict=True))
 
 
-def _is_whole(frame: Any) -> bool:
-    """Say whether a pandas frame is one array, which `to_numpy` then returns without a copy."""
-    top = frame.iloc[:1]
-    return np.may_share_memory(top.to_numpy(), top.to_numpy())
+def _split(frame: Any, names: Sequence[str], dtypes: list[Any]) -> dict[str, Any]:
+    """Return the columns of a pandas frame of NumPy's types, but for any that joining rounded."""
+    if dtypes.count(dtypes[0]) == len(dtypes):
+        return dict(zip(names, frame.to_numpy().T, strict=True))
+    return {
+        name: column.astype(dtype, copy=False)
+        for name, column, dtype in zip(names, frame.to_numpy(np.float64).T, dtypes, strict=True)
+        if dtype.kind == "f" or _is_exact([column])
+    }
+
+
+def _is_exact(joined: list[Any]) -> bool:
+    """Say that joining columns of several types cannot have rounded large integers."""
+    return are_complete(joined, 1, 2.0**53)
+
+
+@lru_cache(maxsize=256)
+def _table_class(own: type) -> Callable[[Any], Table] | None:
+    """Return the wrapper for a frame library's class of frames."""
+    library = library_of_class(own)
+    if library == "pyarrow":
+        return _ArrowTable if hasattr(own, "column_names") else None
+    is_frame = hasattr(own, "columns") and hasattr(own, "shape")
+    return {"pandas": _PandasTable, "polars": _PolarsTable}.get(library) if is_frame else None
 
 
 def as_table(data: Any) -> Table | None:
     """Wrap a frame, a dict of columns or a structured array; return None for anything else."""
+    own: type = type(data)
+    if (wrap := _table_class(own)) is not None:
+        return wrap(data)
     if isinstance(data, np.ndarray):
         return Table(data, data.dtype.names, len(data)) if data.dtype.names else None
     if isinstance(data, Table):
         return data
     library = library_of(data)
-    shape: Any = getattr(data, "shape", ()) if library in ("pandas", "polars") else ()
-    if len(shape) == 2:
-        if library == "pandas":
-            return _PandasTable(data, data.columns.tolist(), shape[0])
-        return _PolarsTable(data, data.columns, shape[0])
-    if library == "pyarrow" and hasattr(type(data), "column_names"):
-        return _ArrowTable(data)
     if library != "scipy" and isinstance(data, Mapping):
         return Table(data, data, None)
     if library == "narwhals":

@@ -25,11 +25,14 @@ class Plan(NamedTuple):
     response: Node | None = None
     # Columns that the formula names, even if only to remove them.
     mentioned: tuple[str, ...] = ()
+    # If each term is just one column, and there is no offset: those columns.
+    plain: tuple[str, ...] | None = None
 
 
 @lru_cache(maxsize=8)
 def plan_of_columns(names: tuple[str, ...]) -> Plan:
-    return Plan(tuple(map(name_node, names)), tuple((i,) for i in range(len(names))), True)
+    terms = tuple(zip(range(len(names))))
+    return Plan(tuple(map(name_node, names)), terms, True, plain=names)
 
 
 @lru_cache(maxsize=32)
@@ -47,13 +50,17 @@ def plan_of_formula(formula: str, columns: tuple[str, ...]) -> Plan:
     if expansion.numbers.get(spell(response)) in used:
         raise ValueError(f"formula has the response, {spell(response)}, among its predictors")
     renumbered = {old: new for new, old in enumerate(used)}
+    features = [features[old] for old in used]
+    terms = [tuple(renumbered[old] for old in term) for term in terms]
+    is_plain = terms == list(zip(range(len(used)))) and all(f.kind == "name" for f in features)
     return Plan(
-        tuple(features[old] for old in used),
-        tuple(tuple(renumbered[old] for old in term) for term in terms),
+        tuple(features),
+        tuple(terms),
         expansion.intercept,
         tuple(expansion.offsets.values()),
         response,
         tuple(names_in(tree)),
+        tuple(names_in(*features)) if is_plain and not expansion.offsets else None,
     )
 
 
