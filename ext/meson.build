@@ -37,6 +37,7 @@ kernels = [
   'resample',
   'residual_model',
   'residuals',
+  'ridge',
   'scan',
   'scores',
   'sparse_gram',

@@ -1,12 +1,12 @@
-"""Standardising, as a rescaling of each column's penalty."""
+"""Standardising, as a rescaling of each column's penalty, and the way back to the user's terms."""
 
 import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, sqrt
 
-from oddsmith._kernels.arrays cimport doubles, indices
-from oddsmith._kernels.design cimport Design
+from oddsmith._kernels.arrays cimport data_of, doubles, indices
+from oddsmith._kernels.design cimport Design, Selection, selection_of
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 from oddsmith._kernels.penalty cimport Penalty
@@ -110,6 +110,7 @@ def tabulate(
             setting_at(lowers, j), setting_at(uppers, j),
         )
         if is_excluded or deviation[j] == 0 and (intercept or mean[j] == 0):
+            penalty[j + intercept].lower = penalty[j + intercept].upper = 0
             continue
         kept[n_kept] = j + intercept
         n_kept += 1
@@ -120,3 +121,52 @@ def tabulate(
             kept[width + n_free] = j + intercept
             n_free += 1
     return table, scales, lists[0, :n_kept], lists[1, :n_free], lists[2, :n_penalised]
+
+
+def unshifted(Design design not None, columns, cnp.ndarray coef not None, double level):
+    """Turn coefficients by lambda, output and column into the user's, by column and output.
+
+    The intercepts take up the columns' shifts, and the `level` that was taken from the response.
+    """
+    cdef Selection chosen = selection_of(design, columns)
+    cdef Py_ssize_t j, k, count = len(coef), n_outputs = coef.shape[1]
+    coef = cnp.PyArray_GETCONTIGUOUS(coef)
+    result = np.empty((count, chosen.count, n_outputs))
+    cdef const double* given = doubles(coef, count * n_outputs * chosen.count)
+    cdef double* out = doubles(result, count * n_outputs * chosen.count)
+    cdef double moved
+    for _ in range(count):
+        for k in range(n_outputs):
+            moved = 0
+            for j in range(chosen.count):
+                out[j * n_outputs + k] = given[j]
+            for j in range(chosen.count if design.shifted else 0):
+                moved += given[j] * design.columns[chosen.ids[j]].shift
+            if design.intercept and chosen.count:
+                out[k] += level - moved
+            given += chosen.count
+        out += n_outputs * chosen.count
+    return result
+
+
+def ever_used(cnp.ndarray coef not None, bint intercept):
+    """Return the places of the intercept and the columns that are ever nonzero; None if all are.
+
+    `coef` is by lambda, column and output.
+    """
+    cdef Py_ssize_t i, j, width = coef.shape[1], n_outputs = coef.shape[2], size = width * n_outputs
+    coef, marks = cnp.PyArray_GETCONTIGUOUS(coef), np.zeros(size, np.bool_)
+    cdef const double* values = doubles(coef, len(coef) * size)
+    cdef char* used = <char*>data_of(marks, cnp.NPY_BOOL, size)
+    cdef char all_used
+    for j in range(min(n_outputs * intercept, size)):
+        used[j] = True
+    for i in range(len(coef) - 1, -1, -1):  # The last lambda tends to use the most.
+        all_used = True
+        for j in range(size):
+            used[j] |= values[i * size + j] != 0
+            all_used &= used[j]
+        if all_used:
+            return None
+    places = (marks if n_outputs == 1 else marks.reshape(width, n_outputs).any(axis=1)).nonzero()[0]
+    return places if len(places) < width else None

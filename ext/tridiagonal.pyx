@@ -112,20 +112,24 @@ cdef class Tridiagonal:
         cdef Py_ssize_t i, k, size = self.size, count = len(shifts)
         factors = self.factor(target, shifts)
         solutions, traces = np.empty((count, size)), np.zeros(count)
-        cdef const double* factor = doubles(factors, 3 * count * size)
+        cdef double* factor = doubles(factors, 3 * count * size)
         cdef const double* shift = doubles(shifts, count)
         cdef double* x = doubles(solutions, count * size)
         cdef double* trace = doubles(traces, count)
-        cdef double carried, growth
+        cdef const double* inverse = factor + size * count
+        cdef double* solved = factor + 2 * size * count
+        cdef double* growth
+        for k in range(size - 1, 0, -1):
+            for i in range(count):
+                solved[(k - 1) * count + i] -= factor[k * count + i] * solved[k * count + i]
         for i in range(count):
-            carried = growth = 0
-            for k in range(size - 1, -1, -1):
-                x[k] = factor[2 * size + k] - carried
-                carried = factor[k] * x[k]
-            for k in range(size):  # `growth` is the pivot's derivative by the shift.
-                growth = 1 + factor[k] * factor[k] * growth
-                trace[i] += 1 - shift[i] * growth * factor[size + k]
-            x, factor = x + size, factor + 3 * size
+            for k in range(size):
+                x[i * size + k] = solved[k * count + i]
+        growth = <double*>memset(solved, 0, min(size, 1) * count * sizeof(double))
+        for k in range(size):
+            for i in range(count):  # `growth` is the pivot's derivative by the shift.
+                growth[i] = 1 + factor[k * count + i] ** 2 * growth[i]
+                trace[i] += 1 - shift[i] * growth[i] * inverse[k * count + i]
         return solutions, traces
 
     def forms(
@@ -134,7 +138,7 @@ cdef class Tridiagonal:
     ):
         """Return z' (T + shift)^-1 z and z' (T + shift)^-1 target, by shift and column z."""
         cdef Py_ssize_t count = vectors.shape[1], n_shifts = len(shifts)
-        factors = self.factor(target, shifts)
+        factors = self.factor(target, shifts).transpose(2, 0, 1).copy()
         squares, products = np.empty((n_shifts, count)), np.empty((n_shifts, count))
         cdef Forms job = Forms(
             doubles(factors, 3 * n_shifts * self.size), doubles(vectors, self.size * count),
@@ -146,21 +150,29 @@ cdef class Tridiagonal:
         return squares, products
 
     def factor(self, cnp.ndarray target not None, cnp.ndarray shifts not None):
-        """Write T + shift as L D L'. Returns L's multipliers, 1 / D, and (L D)^-1 target."""
+        """Write T + shift as L D L'. Returns L's multipliers, 1 / D, and (L D)^-1 target.
+
+        Each is by row and shift, so that the shifts share the wait for each division.
+        """
         cdef Py_ssize_t i, k, size = self.size, count = len(shifts)
-        factors = np.empty((count, 3, size))
+        factors, carried = np.empty((3, size, count)), np.zeros(2 * count)
         cdef const double* b = doubles(target, size)
         cdef const double* shift = doubles(shifts, count)
         cdef double* out = doubles(factors, 3 * count * size)
-        cdef double inverse, solved
-        for i in range(count):
-            inverse = solved = 0
-            for k in range(size):
-                out[k] = self.beside[k] * inverse
-                inverse = 1 / (self.diagonal[k] + shift[i] - out[k] * self.beside[k])
-                solved = b[k] - out[k] * solved
-                out[size + k], out[2 * size + k] = inverse, solved * inverse
-            out += 3 * size
+        cdef double* inverse = doubles(carried, 2 * count)
+        cdef double* solved = inverse + count
+        cdef double diagonal, beside, value
+        for k in range(size):
+            diagonal, beside, value = self.diagonal[k], self.beside[k], b[k]
+            for i in range(count):
+                out[i] = beside * inverse[i]
+                inverse[i] = 1 / (diagonal + shift[i] - out[i] * beside)
+            for i in range(count):
+                solved[i] = value - out[i] * solved[i]
+            for i in range(count):
+                out[size * count + i] = inverse[i]
+                out[2 * size * count + i] = solved[i] * inverse[i]
+            out += count
         return factors
 
 

@@ -77,10 +77,8 @@ class _Route:
         self.fitter = Fitter(problem, distribution, penalty, thread_count(n_threads))
         self.floor, self.top = distribution.floor(problem), self.fitter.lam_max
         self.solved: dict[float, _Point] = {}
-        objective, fixed = self.fitter.objective, np.arange(int(problem.recipe.intercept))
-        coef = objective.to_user(fixed, objective.start[None, :, fixed])[0]
         lam = math.inf if self.power == 2 else self.top
-        self.null = _Point(lam, 0.0, self._deviance(objective.null_loss), fixed, coef)
+        self.null = _Point(lam, 0.0, self._deviance(self.fitter.scales.null_loss))
         if self.power == 1:
             self.solved[lam] = self.null
 
@@ -89,7 +87,7 @@ class _Route:
             form = self.fitter.closed_form
             if form is not None and form.resolves(lam):
                 size, loss = form.measure(lam)
-                norm = math.sqrt(size / form.objective.loss.total_weight)
+                norm = math.sqrt(size / form.scales.weight)
                 self.solved[lam] = _Point(lam, norm, self._deviance(loss))
             else:
                 self.solved[lam] = self._solve(lam)
@@ -125,7 +123,13 @@ class _Route:
             ) from None
 
     def model(self, point: _Point) -> ConstrainedModel:
-        point = self._solve(point.lam) if point.coef is None else point
+        if point is self.null:
+            objective = self.fitter.objective
+            fixed = np.arange(int(objective.design.intercept))
+            coef = objective.to_user(fixed, objective.start[None, :, fixed])[0]
+            point = point._replace(columns=fixed, coef=coef)
+        elif point.coef is None:
+            point = self._solve(point.lam)
         assert point.columns is not None and point.coef is not None
         recipe, family = self.fitter.problem.recipe, self.fitter.family
         coef = model_of(point.columns, point.coef, recipe, family).coef
@@ -134,11 +138,13 @@ class _Route:
         )
 
     def _solve(self, lam: float) -> _Point:
-        objective = self.fitter.objective
-        tolerance = _GAUSSIAN_TOLERANCE if objective.loss.quadratic else SINGLE_TOLERANCE
+        scales = self.fitter.scales
+        tolerance = (
+            _GAUSSIAN_TOLERANCE if self.fitter.family.name == "gaussian" else SINGLE_TOLERANCE
+        )
         found = self.fitter.solve(np.array([lam]), tolerance)
-        coef, start = found.coef[0], int(objective.design.intercept)
-        scaled = np.abs(coef[start:].T * objective.scale[found.columns[start:] - start])
+        coef, start = found.coef[0], int(scales.problem.recipe.intercept)
+        scaled = np.abs(coef[start:].T * scales.scale[found.columns[start:] - start])
         norm = float((scaled**self.power).sum() ** (1 / self.power))
         return _Point(lam, norm, self._deviance(found.loss[0]), found.columns, coef)
 

@@ -85,3 +85,35 @@ def test_sparse_columns_with_twins_that_differ_in_the_sixth_digit():
     coef, lam = path.at(path.lam[-1]).coef, path.lam[-1]
     # Between twins the objective is linear, so its excess is of the size of the KKT residual.
     assert descent.kkt_residual(X, y, coef, lam, family="gaussian") < 1e-7 * lam
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"family": "gaussian"},
+        {"family": "gaussian", "l1_ratio": 0, "intercept": False},
+        {"family": "binomial", "l1_ratio": 0, "lower": -0.05},
+        {"family": "poisson", "l1_ratio": 0, "penalty_factor": [np.inf] + 89 * [2]},
+        {"family": "binomial", "l1_ratio": 0, "penalty_factor": [0] + 89 * [1]},
+        {"family": "multinomial", "l1_ratio": 0},
+    ],
+)
+def test_tall_sparse_arrays_with_an_empty_and_a_constant_column(layout, options):
+    rng = np.random.default_rng(3)
+    X = COLUMNS["binary"](rng, 900, 90).toarray()
+    X[:, 5], X[:, 9] = 0, 2
+    y, options = response(rng, X, options["family"]), options | {"weights": np.arange(900) % 3}
+    X = sparse.coo_array(X).asformat(layout)
+    path = assert_path_meets_single_fits(X, y, [50, 99], **options)
+
+    assert not path.at(path.lam[-1]).coef[path.names.index("x5")].any()
+
+
+def test_one_fit_far_down_a_wide_path():
+    rng = np.random.default_rng(4)
+    X = sparse.random_array((700, 900), density=0.006, format="csc", rng=rng)
+    y = response(rng, X, "binomial")
+    lam = descent.lam_max(X, y) / 100
+
+    assert descent.kkt_residual(X, y, om.elastic_net(X, y, lam=lam).coef, lam) < 1e-4 * lam

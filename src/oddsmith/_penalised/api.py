@@ -86,7 +86,7 @@ def elastic_net(
         ).at(lam)  # fmt: skip
     problem = prepare(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
-        positive=positive, missing=missing, every_level=True,
+        positive=positive, missing=missing, every_level=True, keep_rows=not relax,
     )  # fmt: skip
     penalty = read_penalty(problem.recipe, l1_ratio, penalty_factor, lower, upper, standardize)
     fitter = Fitter(problem, distribution, penalty, threads)
@@ -162,16 +162,16 @@ def path(
         return found_path
     problem = prepare(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
-        positive=positive, missing=missing, every_level=True,
+        positive=positive, missing=missing, every_level=True, keep_rows=not relax,
     )  # fmt: skip
     penalty = read_penalty(problem.recipe, l1_ratio, penalty_factor, lower, upper, standardize)
     fitter = Fitter(problem, distribution, penalty, threads)
-    lams = grid.lams(fitter.lam_max, problem)
+    lams = grid.lams(fitter.lam_max, problem) if grid.given is None else grid.given
     found = fitter.solve(lams, PATH_TOLERANCE, grid.max_nonzero)
     lams, found = lams[: len(found.loss)], relaxed(fitter, found, [relax])[0]
     require_start(lams, grid.max_nonzero)
     require_refits(found, lams[:1] if grid.given is None else lams)
-    return assemble(problem, distribution, lams, found, fitter.objective, relax)
+    return assemble(problem, distribution, lams, found, fitter.scales, relax)
 
 
 def require_start(lams: Floats, max_nonzero: int | None) -> None:

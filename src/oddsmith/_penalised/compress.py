@@ -53,13 +53,18 @@ class Moments(NamedTuple):
         return np.asarray(np.maximum(spread, 0) / self.weight + bias**2)
 
 
-def moments_of(problem: Problem, n_threads: int) -> Moments:
-    """Summarise a Gaussian problem in one pass. NaN and infinities pass through."""
+def cross_products(problem: Problem, n_threads: int) -> tuple[Design, Floats]:
+    """Return the design [1 X y] of a Gaussian problem, and its Gram matrix."""
     blocks, n_rows, n_columns = problem.matrix
     y = problem.y if problem.offset is None else problem.y - problem.offset
     matrix = Matrix((*blocks, y[:, None]), n_rows, n_columns + 1)
     design = Design(matrix, True, n_threads, True, problem.weights)
-    gram = weighted_gram(design, problem.weights)
+    return design, weighted_gram(design, problem.weights)
+
+
+def moments_of(problem: Problem, n_threads: int) -> Moments:
+    """Summarise a Gaussian problem in one pass. NaN and infinities pass through."""
+    design, gram = cross_products(problem, n_threads)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = gram[0, 1:] / (gram[0, 0] or 1)
         scatter = gram[1:, 1:] - np.outer(mean, gram[0, 1:])

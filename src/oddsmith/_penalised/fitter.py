@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from oddsmith._families import Family
+from oddsmith._families import Family, total_weights
 from oddsmith._input import Problem
 from oddsmith._kernels.design import Design
-from oddsmith._matrix import Floats
-from oddsmith._penalised import ridge
-from oddsmith._penalised.objective import Objective
+from oddsmith._lazy import lazy
+from oddsmith._matrix import Codes, Floats
+from oddsmith._penalised.objective import Objective, Scales
 from oddsmith._penalised.penalty import Penalty
+from oddsmith._penalised.ridge import ClosedForm, Tall, Wide
 from oddsmith._penalised.rotated import Rotated
 from oddsmith._penalised.solutions import Solutions, joined
 from oddsmith._penalised.solver import Solver
@@ -22,6 +23,10 @@ from oddsmith._penalised.solver import Solver
 PATH_TOLERANCE = 1e-7
 # One more step settles a single fit's coefficients too, and costs little beside reaching it.
 SINGLE_TOLERANCE = 1e-13
+_MAX_REDUCED = 4000
+_MAX_SPARSE_REDUCED = 1500  # Beyond this, passes over sparse columns cost less.
+_MAX_BY_ROWS = 600  # Coefficients for which the solver always keeps a Gram matrix.
+_SHORT_ROW = 30  # Entries whose outer product costs no more than sorting them into columns.
 
 
 class Fitter:
@@ -30,26 +35,51 @@ class Fitter:
     def __init__(self, problem: Problem, family: Family, penalty: Penalty, n_threads: int) -> None:
         self.problem, self.family, self.penalty = problem, family, penalty
         self.n_threads = n_threads
-        self.objective = Objective(problem, family, penalty, n_threads)
+        self.is_ridge = penalty.l1_ratio == 0 and not penalty.is_bounded
 
-    @cached_property
+    @lazy
+    def objective(self) -> Objective:
+        return Objective(self.problem, self.family, self.penalty, self.n_threads, self._by_rows())
+
+    @property
+    def scales(self) -> Scales:
+        """Those of `objective`, which tall ridge can do without."""
+        tall: Tall | None = vars(self).get("tall")
+        return self.objective if tall is None else tall.scales
+
+    @lazy
     def solver(self) -> Solver:
         return Solver(self.objective)
 
     @property
     def lam_max(self) -> float:
         """Where the default grid starts."""
-        top, loss = self.solver.lam_max, self.objective.loss
-        if top and self.penalty.l1_ratio == 0 and loss.quadratic:
+        tall = self.tall
+        top = self.solver.lam_max if tall is None else tall.scales.screen(1).top(tall.null_gradient)
+        if top and self.penalty.l1_ratio == 0 and self.family.name == "gaussian":
             # Unlike the lasso's, a ridge lambda means the same in any units of y.
-            top /= math.sqrt(2 * self.objective.null_loss / loss.total_weight)
+            top /= math.sqrt(2 * self.scales.null_loss / self.scales.weight)
         return top or 1.0
 
-    @cached_property
-    def closed_form(self) -> ridge.ClosedForm | None:
-        return ridge.ClosedForm(self.objective) if ridge.has_closed_form(self.objective) else None
+    @property
+    def closed_form(self) -> ClosedForm | None:
+        return self.tall or self.wide
 
-    @cached_property
+    @lazy
+    def tall(self) -> Tall | None:
+        n_columns = self.problem.matrix.n_columns
+        if self.family.name == "gaussian" and self._reduces(n_columns) and not self._is_wide(1):
+            return Tall.of(self.problem, self.penalty, self.n_threads)
+        return None
+
+    @lazy
+    def wide(self) -> Wide | None:
+        if self.family.name != "gaussian" or not self._reduces_rows(1):
+            return None
+        is_plain = len(self.objective.free) == self.problem.recipe.intercept
+        return Wide(self.objective) if is_plain else None
+
+    @lazy
     def rotated(self) -> Rotated:
         return Rotated(self.objective, self.family)
 
@@ -66,13 +96,16 @@ class Fitter:
                 if too_many.any():
                     parts.append(part.part(slice(too_many.argmax())))
                     break
-            is_screened = len(self.objective.free) < len(part.columns) < len(self.objective.kept)
+            scales = self.scales
+            is_screened = len(scales.free) < len(part.columns) < len(scales.kept)
             parts.append(part.trimmed(intercept) if is_screened else part)
         return joined(parts)
 
     def _follow(self, lams: Floats, tolerance: float) -> Iterator[Solutions]:
         if (method := self._ridge_method(len(lams))) is not None:
-            count = np.count_nonzero(method.resolves(lams))
+            count = len(lams)
+            while count and not method.resolves(lams.item(count - 1)):
+                count -= 1
             if count:
                 yield method.solve(lams[:count], tolerance)
             if count == len(lams):
@@ -81,11 +114,45 @@ class Fitter:
         for columns, coef, loss, excess in self.solver.follow(lams, tolerance):
             yield Solutions(columns, self.objective.to_user(columns, coef), loss, excess)
 
-    def _ridge_method(self, n_lam: int) -> ridge.ClosedForm | Rotated | None:
+    def _ridge_method(self, n_lam: int) -> ClosedForm | Rotated | None:
         """With more rows than columns, the solver serves all but Gaussian paths."""
-        objective = self.objective
-        if not ridge.is_reducible(objective):
+        if not self.is_ridge:
             return None
-        if len(objective.shrunk) > 1.2 * objective.n_counted:
-            return self.closed_form or self.rotated
-        return self.closed_form if n_lam > 1 or "closed_form" in vars(self) else None
+        if self._reduces_rows(1.2):
+            return self.wide or self.rotated
+        return self.closed_form if n_lam > 1 or "tall" in vars(self) else None
+
+    def _is_wide(self, ratio: float) -> bool:
+        _, n_rows, n_columns = self.problem.matrix
+        weights = total_weights(self.problem)
+        return bool(n_columns > ratio * (n_rows if weights is None else np.count_nonzero(weights)))
+
+    def _reduces(self, size: int) -> bool:
+        """Whether this is ridge, and a matrix of this size is worth reducing."""
+        if not self.is_ridge or size > _MAX_REDUCED:
+            return False
+        if size <= _MAX_SPARSE_REDUCED:
+            return size > 0
+        return 2 * self.objective.design.n_sparse <= self.objective.design.n_columns
+
+    def _reduces_rows(self, ratio: float) -> bool:
+        is_small = self._is_wide(ratio) and self._reduces(self.problem.matrix.n_rows)
+        return is_small and len(self.objective.shrunk) > 0
+
+    def _by_rows(self) -> bool:
+        """Whether a tall sparse array is best read whole, without picking columns.
+
+        Ridge uses them all, and a Gaussian fit needs just one Gram matrix.
+        """
+        blocks, n_rows, n_columns = self.problem.matrix
+        if len(blocks) != 1 or isinstance(blocks[0], np.ndarray | Codes):
+            return False
+        X: Any = blocks[0]
+        is_cheap = X.format == "csr" and X.nnz <= _SHORT_ROW * n_rows
+        return (
+            (self.penalty.l1_ratio == 0 or (self.family.name == "gaussian" and is_cheap))
+            and self.family.name != "multinomial"
+            and n_columns < _MAX_BY_ROWS
+            and not self._is_wide(0.25)
+            and bool(np.all(self.penalty.factor))
+        )

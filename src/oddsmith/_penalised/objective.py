@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -15,23 +14,63 @@ from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments
-from oddsmith._kernels.standardise import null_moments, spreads, tabulate
+from oddsmith._kernels.screening import Screen
+from oddsmith._kernels.standardise import null_moments, spreads, tabulate, unshifted
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Indices, Mask
 from oddsmith._penalised.penalty import Penalty, without_mirrors
 
 
-class Objective:
-    """The summed loss plus lambda times `table`'s penalties, on the columns of `design`.
+class Scales:
+    """What is known of the columns before any fit. `weight` is that of all rows.
 
     `table` has a row (l1, l2, lower, upper) for each column. A column that is constant or excluded
     stays at zero. The others are `kept`, and are either `free` of any penalty or `shrunk`.
     """
 
-    def __init__(self, problem: Problem, family: Family, penalty: Penalty, n_threads: int) -> None:
+    null_loss: float
+
+    def __init__(
+        self, problem: Problem, penalty: Penalty, mean: Floats, spread: Floats, weight: float
+    ) -> None:
         self.problem, self.penalty = problem, penalty
+        self.mean, self.spread, self.weight = mean, spread, weight
+        recipe = problem.recipe
+        self.table, self.scale, self.kept, self.free, self.shrunk = tabulate(
+            mean, spread, recipe.intercept, weight, *without_mirrors(penalty, recipe)
+        )
+
+    @property
+    def empty(self) -> Indices:
+        """The predictors that are zero throughout or, beside an intercept, constant."""
+        if len(self.kept) == len(self.table):
+            return np.empty(0, np.intp)
+        is_absorbed = self.problem.recipe.intercept | (self.mean == 0)
+        return np.flatnonzero((self.spread == 0) & is_absorbed)
+
+    def screen(self, n_outputs: int) -> Screen:
+        return Screen(self.table, self.shrunk, self.scale, self.penalty.l1_ratio, n_outputs)
+
+
+class Objective(Scales):
+    """The summed loss plus lambda times `table`'s penalties, on the columns of `design`.
+
+    `whole` is as for `Design`.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        family: Family,
+        penalty: Penalty,
+        n_threads: int,
+        whole: bool = False,
+    ) -> None:
         target, intercept = family.target(problem, baseline=False), problem.recipe.intercept
         self.loss, self.level = target.loss, target.level
-        self.design = Design(problem.matrix, intercept, n_threads, True, self.loss.row_weights)
+        self.design = Design(
+            problem.matrix, intercept, n_threads, True, self.loss.row_weights, whole
+        )
         self.likelihood = Likelihood(self.design, self.loss)
         self.start = np.zeros((self.loss.n_outputs, self.design.n_columns))
         if intercept and self.loss.coupled:
@@ -43,52 +82,29 @@ class Objective:
         self.null_loss = self.likelihood.value_at(self.start[:, :intercept].copy(), leading)
         if not math.isfinite(self.null_loss):
             raise ConvergenceError("the loss overflows: rescale y, the weights or the offset")
-        self.null_gradient, self.mean, self.spread = self._moments()
-        self.table, self.scale, self.kept, self.free, self.shrunk = tabulate(
-            self.mean, self.spread, intercept, self.loss.total_weight,
-            *without_mirrors(penalty, problem.recipe),
-        )  # fmt: skip
+        self.null_gradient, mean, spread = self._moments(problem)
+        super().__init__(problem, penalty, mean, spread, self.loss.total_weight)
 
-    @cached_property
+    @lazy
     def usable(self) -> Mask:
         return self._marked(self.kept)
 
-    @cached_property
+    @lazy
     def penalised(self) -> Mask:
         return self._marked(self.shrunk)
-
-    @property
-    def empty(self) -> Indices:
-        """The predictors that are zero throughout or, beside an intercept, constant."""
-        if len(self.kept) == self.design.n_columns:
-            return np.empty(0, np.intp)
-        return np.flatnonzero((self.spread == 0) & (self.design.intercept | (self.mean == 0)))
-
-    @property
-    def is_bounded(self) -> bool:
-        return any(
-            math.isfinite(bound) if isinstance(bound, float) else np.isfinite(bound).any()
-            for bound in (self.penalty.lower, self.penalty.upper)
-        )
-
-    @property
-    def n_counted(self) -> int:
-        """The rows that have weight."""
-        weights = self.loss.row_weights
-        return self.design.n_rows if weights is None else int(np.count_nonzero(weights))
 
     def _marked(self, columns: Indices) -> Mask:
         marks = np.zeros(self.design.n_columns, np.bool_)
         marks[columns] = True
         return marks
 
-    def _moments(self) -> tuple[Floats, Floats, Floats]:
+    def _moments(self, problem: Problem) -> tuple[Floats, Floats, Floats]:
         """Return the gradient, and each predictor's mean (less its shift) and spread."""
-        problem, design, weights = self.problem, self.design, self.loss.row_weights
+        design, weights = self.design, self.loss.row_weights
         sums = null_moments(self.likelihood)
         gradient, total = sums[1:-1].copy(), self.loss.total_weight
         if not design.intercept:  # Its columns are not shifted, so their variances could cancel.
-            design = Design(problem.matrix, True, design.n_threads, True, weights)
+            design = Design(problem.matrix, True, design.n_threads, True, weights, design.by_rows)
             sums = moments(design, np.ones(design.n_rows) if weights is None else weights)
         mean, spread, is_ordinary = spreads(design, sums, total, not self.design.intercept)
         if not is_ordinary:
@@ -99,16 +115,9 @@ class Objective:
             refuse_extreme(Basis(problem.matrix, self.design), problem.recipe, suspects)
         return gradient, mean, spread
 
-    def to_user(self, columns: Indices, coef: Floats) -> Floats:
-        """Turn coefficients by lambda, output and column into the user's, by column and output.
-
-        `coef` may be overwritten.
-        """
-        coef = np.ascontiguousarray(coef.transpose(0, 2, 1))
-        if self.design.intercept:
-            coef[:, 0] += self.level
-            if self.design.shifted:
-                coef[:, 0] -= np.einsum("j,ljk->lk", self.design.shift[columns], coef)
+    def to_user(self, columns: Indices, coef: Floats, level: float | None = None) -> Floats:
+        """Turn coefficients by lambda, output and column into the user's, by column and output."""
+        coef = unshifted(self.design, columns, coef, self.level if level is None else level)
         if self.loss.coupled:
             # Only differences between classes are identified, so these are made to sum to zero.
             loose = ~self.penalised[columns] & np.isinf(self.table[columns, 2:]).all(axis=1)

@@ -21,7 +21,7 @@ from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model, check_prediction_type, label_array
 from oddsmith._options import read_number
-from oddsmith._penalised.objective import Objective
+from oddsmith._penalised.objective import Scales
 from oddsmith._penalised.penalty import has_factors
 from oddsmith._penalised.rank import ranks
 from oddsmith._penalised.solutions import Solutions
@@ -119,7 +119,7 @@ class Path(Frozen, Reported):
             slopes = np.minimum(used.sum(axis=2, dtype=np.float64), most).sum(axis=1)
         else:
             slopes = ranks(layout, bool(start), self._columns[start:] - start, used, self._empty)
-        return read_only(slopes + start * most)
+        return read_only(np.asarray(slopes + start * most))
 
     @property
     def loglik(self) -> Floats:
@@ -268,7 +268,7 @@ def assemble(
     family: Family,
     lams: Floats,
     found: Solutions,
-    objective: Objective,
+    scales: Scales,
     relax: float,
 ) -> Path:
     """Wrap the solutions for the first of `lams`."""
@@ -276,10 +276,10 @@ def assemble(
     return Path(
         read_only(lams[: len(found.loss)]),
         problem.recipe,
-        objective.penalty.l1_ratio,
+        scales.penalty.l1_ratio,
         relax,
         read_only(2 * np.maximum(found.loss - floor, 0)),
-        2 * max(objective.null_loss - floor, 0),
+        2 * max(scales.null_loss - floor, 0),
         read_only(found.excess),
         count_observations(problem),
         family,
@@ -287,5 +287,5 @@ def assemble(
         found.coef,
         found.df,
         family.log_likelihood(problem, floor),
-        objective.empty,
+        scales.empty,
     )

@@ -24,6 +24,12 @@ class Penalty(NamedTuple):
     upper: Floats | float = math.inf
     standardize: bool = True
 
+    @property
+    def is_bounded(self) -> bool:
+        if isinstance(self.lower, float) and isinstance(self.upper, float):
+            return not self.upper == -self.lower == math.inf
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
 
 def read_relax(relax: Any) -> float:
     return (

@@ -82,11 +82,11 @@ def _rank(coded: csc_array) -> int:
         covered[coded.indices[coded.indptr[:-1][lengths == 1]]] = True
         if not covered.any():
             break
-        rank += np.count_nonzero(covered)
+        rank += int(covered.sum())
         coded = coded[:, lengths > 1][~covered]
     coded = coded[:, np.diff(coded.indptr) > 0]
     if not coded.nnz:
         return rank
     require_memory(24 * min(coded.shape) ** 2, "df")
     gram = (coded.T @ coded if coded.shape[0] > coded.shape[1] else coded @ coded.T).toarray("C")
-    return rank + np.count_nonzero(factor_with_gaps(gram, 1e-9, thread_count(None)).diagonal())
+    return rank + len(factor_with_gaps(gram, 1e-9, thread_count(None)).diagonal().nonzero()[0])

@@ -27,7 +27,7 @@ class Rotated(Scaled):
         problem, design, size = objective.problem, self.design, self.reduced.size
         while True:
             damping = np.array([_DAMPING * self.largest])
-            self.multipliers, inverse, _ = self.reduced.factor(np.zeros(size), damping)[0]
+            self.multipliers, inverse, _ = self.reduced.factor(np.zeros(size), damping)[:, :, 0]
             if not 0 < self.largest < np.inf or ((inverse > 0) & (inverse < np.inf)).all():
                 break
             self.largest *= 10  # The products were rounded at their size before centring.

@@ -13,92 +13,91 @@ from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.passes import correlate
 from oddsmith._kernels.tridiagonal import Tridiagonal
-from oddsmith._matrix import Block, Codes, Floats, Mask, Matrix
+from oddsmith._matrix import Block, Codes, Floats, Matrix
 from oddsmith._penalised.objective import Objective
 from oddsmith._penalised.solutions import design_of
 
 _MAX_CONDITION = 1e9
 _CHUNK = 1 << 19  # Values held at once while a wide matrix is shifted.
+# Shifts that would shrink the rows' products by less than this are not worth a copy.
+_MILD_CANCELLATION = 20
 
 
-class Scaled:
+class Reduced:
     """`reduced` is of the columns' weighted products or, if `is_wide`, of the weighted rows'."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective, self.design = objective, objective.design
-        self.columns, intercept = objective.shrunk, self.design.intercept
-        self.scale = objective.table[self.columns, 1] ** -0.5
-        self.mean = objective.mean[self.columns - intercept] * intercept
-        weights = objective.loss.row_weights
-        self.weights = np.ones(self.design.n_rows) if weights is None else weights
-        self.is_wide = len(self.columns) > objective.n_counted
-        if self.is_wide:
-            self.rows = np.flatnonzero(self.weights)
-            self.roots = np.sqrt(self.weights[self.rows])
-        products = self._row_products() if self.is_wide else self._column_products()
-        self.reduced = Tridiagonal(products, self.design.n_threads)
+    is_wide: bool
+
+    def _reduce(self, products: Floats, n_threads: int) -> None:
+        self.reduced = Tridiagonal(products, n_threads)
         least, self.largest = self.reduced.extremes()
         self.least = 0 if self.is_wide else least
 
-    def resolves(self, lams: Floats | float) -> Mask:
-        """Mark the lambdas beside which the rounding in the products is negligible."""
-        return np.asarray((lams + self.least) * _MAX_CONDITION > self.largest)
+    def resolves(self, lam: float) -> bool:
+        """Whether the rounding in the products is negligible beside this lambda."""
+        return (lam + self.least) * _MAX_CONDITION > self.largest
 
     def can_leave_out(self, lams: Floats) -> bool:
         """Whether the penalty keeps every leverage measurably below 1."""
         return bool(lams[-1] * _MAX_CONDITION > self.largest)
 
-    def to_design(self, reduced: Floats) -> Floats:
-        """Turn rows in the reduced basis, in place, into coefficients of the usable columns.
 
-        When wide, they are combinations of the rows. The intercept gets what centring adds to it.
+class Scaled(Reduced):
+    """`across` has every row's products with the weighted `rows`, if there are weights."""
+
+    is_wide = True
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.design = objective, objective.design
+        self.columns, weights = objective.shrunk, objective.loss.row_weights
+        self.squares = np.zeros(self.design.n_columns)  # Of the scales.
+        self.squares[self.columns] = 1 / objective.table[self.columns, 1]
+        self.weights = np.ones(self.design.n_rows) if weights is None else weights
+        self.rows, self.shares = self.weights.nonzero()[0], self.weights / objective.weight
+        self.roots = np.sqrt(self.weights[self.rows])
+        products = self._row_products()
+        if weights is not None:
+            self.across = products * self.roots
+            products = self.across[self.rows] * self.roots[:, None]
+        self._reduce(products, self.design.n_threads)
+
+    def to_design(self, reduced: Floats) -> Floats:
+        """Turn combinations of rows in the reduced basis into coefficients of the kept columns.
+
+        `reduced` is overwritten. The intercept gets what centring adds to it.
         """
         design, kept = self.design, self.objective.kept
-        values = self.reduced.rotate(reduced, back=True)
-        is_plain = len(kept) - len(self.columns) == design.intercept
-        places = slice(design.intercept, None) if is_plain else kept.searchsorted(self.columns)
-        factor, mean = np.zeros((2, len(kept)))
-        factor[places], mean[places] = self.scale ** (1 + self.is_wide), self.mean
-        if self.is_wide:
-            dual = np.zeros((len(values), design.n_rows))
-            dual[:, self.rows] = values * self.roots
-            if design.intercept:
-                dual -= dual.sum(axis=1, keepdims=True) * (self.weights / self.weights.sum())
-            coef = correlate(design, dual, kept)
-        else:
-            coef = np.zeros((len(values), len(kept)))
-            coef[:, places] = values
-        coef *= factor
+        dual = self.reduced.rotate(reduced, back=True)
+        if self.objective.loss.row_weights is not None:
+            dual = np.zeros((len(reduced), design.n_rows))
+            dual[:, self.rows] = reduced * self.roots
         if design.intercept:
-            coef[:, 0] = -np.einsum("lj,j->l", coef, mean)
+            dual -= dual.sum(axis=1, keepdims=True) * self.shares
+        coef = correlate(design, dual, kept)
+        coef *= self.squares[kept]
+        if design.intercept:
+            coef[:, 0] = -np.einsum("lj,j->l", coef[:, 1:], self.objective.mean[kept[1:] - 1])
         return coef
 
-    def _column_products(self) -> Floats:
-        loss = self.objective.loss
-        gram = weighted_gram(self.design, loss.row_weights, self.columns)
-        gram -= self.mean[:, None] * (loss.total_weight * self.mean)
-        gram *= self.scale[:, None] * self.scale
-        return gram
-
     def _row_products(self) -> Floats:
-        design, matrix = self.design, self.objective.problem.matrix
-        squares = np.zeros(design.n_columns)
-        squares[self.columns] = self.scale**2
-        squares, shift = squares[design.intercept :], design.shift[design.intercept :]
+        """Return the centred products of all rows with those that have weight."""
+        design, objective = self.design, self.objective
+        squares, shift = self.squares[design.intercept :], design.shift[design.intercept :]
+        if design.shifted:
+            with np.errstate(over="ignore", invalid="ignore"):
+                sizes = np.einsum("ij,j", np.square([shift, objective.spread]), squares)
+            shift *= not sizes[0] < _MILD_CANCELLATION * sizes[1]
         kernel = np.zeros((design.n_rows, design.n_rows))
-        for block, span in column_spans(matrix):
+        for block, span in column_spans(objective.problem.matrix):
             _add_row_products(kernel, block, squares[span], shift[span], design.n_threads)
         if len(self.rows) < design.n_rows:
-            kernel = kernel.take(self.rows, axis=0).take(self.rows, axis=1)
+            kernel = kernel.take(self.rows, axis=1)
         if design.intercept:
-            shares = self.weights[self.rows] / self.weights.sum()
+            shares = self.shares[self.rows]
             means = np.einsum("ij,j->i", kernel, shares)
-            means -= (means * shares).sum() / 2
-            kernel -= means
+            means -= (means[self.rows] * shares).sum() / 2
+            kernel -= means[self.rows]
             kernel -= means[:, None]
-        if self.objective.loss.row_weights is not None:
-            kernel *= self.roots
-            kernel *= self.roots[:, None]
         return kernel
 
 

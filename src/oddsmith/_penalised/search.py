@@ -151,7 +151,7 @@ class Search:
             trials.family,
             self.lams,
             joined(self.found[which]),
-            self.whole.fitter.objective,
+            self.whole.fitter.scales,
             trials.relaxes[which],
         )
         mean, se = map(read_only, mean_and_se(np.hstack(self.scores[which]), self.sizes))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.standardise import ever_used
 from oddsmith._matrix import Floats, Indices, Matrix
 
 
@@ -35,11 +36,10 @@ class Solutions(NamedTuple):
 
     def trimmed(self, intercept: bool) -> Solutions:
         """Leave out the predictors that are zero throughout."""
-        used = np.asarray(self.coef.any(axis=(0, 2)))
-        used[: int(intercept)] = True
-        if used.all():
+        used = ever_used(self.coef, intercept)
+        if used is None:
             return self
-        return Solutions(self.columns[used], self.coef.compress(used, axis=1), *self[2:])
+        return Solutions(self.columns[used], self.coef.take(used, axis=1), *self[2:])
 
     def link(self, design: Design, offset: Floats | None) -> Floats:
         """Return linear predictors by lambda, output and row, from one product."""

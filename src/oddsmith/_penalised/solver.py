@@ -14,7 +14,6 @@ import numpy as np
 from oddsmith._errors import ConvergenceError
 from oddsmith._kernels.descent import Descent
 from oddsmith._kernels.passes import correlate
-from oddsmith._kernels.screening import Screen
 from oddsmith._matrix import Floats, Indices
 from oddsmith._penalised.objective import Objective
 from oddsmith._penalised.twins import near_twins
@@ -51,10 +50,8 @@ class Solver:
             twins = near_twins(objective)
             if twins.any():
                 self.descent.beware(twins)
-        self.screen = Screen(
-            objective.table, objective.shrunk, objective.scale, objective.penalty.l1_ratio,
-            objective.loss.n_outputs,
-        )  # fmt: skip
+        self.screen = objective.screen(objective.loss.n_outputs)
+        self.everything = np.arange(design.n_columns) if design.by_rows else objective.kept
         self.lams, self.losses = [0.0, 0.0], [objective.null_loss] * 2
         self.coef, self.gradient = np.empty((2, 2, *objective.start.shape))
         self.coef[:], self.gradient[:] = objective.start, objective.null_gradient
@@ -105,8 +102,9 @@ class Solver:
         objective, design, screen = self.objective, self.objective.design, self.screen
         n_rows, n_columns, n_slots = design.n_rows, design.n_columns, objective.start.size
         batch = min(max(_MAX_GRADIENTS // max(n_slots, 1), 3), _BATCH)
-        everything = objective.kept, min(len(lams), max(_MAX_SLOTS // max(n_slots, 1), batch))
-        if screen.is_dense or n_columns <= _FEW_COLUMNS or n_rows * n_columns <= _FEW_VALUES:
+        everything = self.everything, min(len(lams), max(_MAX_SLOTS // max(n_slots, 1), batch))
+        is_small = n_columns <= _FEW_COLUMNS or n_rows * n_columns <= _FEW_VALUES
+        if screen.is_dense or is_small or design.by_rows:
             return everything
         wanted = self._to_check(tolerances)
         # One Gram matrix serves a tall Gaussian path whole, if most columns will be needed anyway.
@@ -138,7 +136,7 @@ class Solver:
     def _solve(self, columns: Indices, lams: Floats, tolerances: Floats) -> tuple[Stretch, Indices]:
         """Return the solutions that hold for all columns, and the columns that spoil the rest."""
         objective = self.objective
-        if len(columns) == len(objective.kept):
+        if len(columns) == len(self.everything):
             return self._run(columns, lams, tolerances, check=False)[0], objective.free
         before = self.coef[1].copy(), self.gradient[1].copy(), self.lams[1]
         stretch, gradient, residuals = self._run(columns, lams, tolerances, check=True)
@@ -200,7 +198,8 @@ class Solver:
         # With many rows, each addition to the Gram matrix costs a pass: make them all at once.
         n_slots = loss.n_outputs * len(columns)
         is_tall = loss.n_rows > n_slots * (1 if loss.quadratic and not check else 20)
-        eager = n_slots <= _FEW_COLUMNS or (is_tall and not self.objective.design.n_sparse)
+        design = self.objective.design
+        eager = n_slots <= _FEW_COLUMNS or design.by_rows or (is_tall and not design.n_sparse)
         solved = self.descent.run(
             columns, table, coef, gradient, residuals if check else None, eager
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,7 +12,8 @@ from oddsmith._families import Family, total_weights
 from oddsmith._input import Problem
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import parallel_map
-from oddsmith._matrix import Floats
+from oddsmith._lazy import lazy
+from oddsmith._matrix import Floats, Matrix
 from oddsmith._penalised.compress import Moments, compress, is_sound, moments_of, restore
 from oddsmith._penalised.fitter import PATH_TOLERANCE, Fitter
 from oddsmith._penalised.path import by_row
@@ -40,7 +40,7 @@ class Training:
         self.make_problem, self.moments = make_problem, moments
         self.trials, self.penalty = trials, penalty
 
-    @cached_property
+    @lazy
     def fitter(self) -> Fitter:
         trials, threads = self.trials, self.trials.n_threads
         if self.moments is None:
@@ -122,6 +122,12 @@ class Trials:
         training = Training(
             lambda: training_problem(problem, self.folds, fold), moments, self, penalty
         )
+        rows = self.folds.test[fold]
+        wide = training.fitter.wide if moments is None and not any(self.relaxes) else None
+        if wide is not None and wide.resolves(lams[-1]):
+            test = subset(problem._replace(matrix=Matrix((), len(problem.y), 0)), rows)
+            eta = wide.predict(rows, lams)[:, None] + (0 if test.offset is None else test.offset)
+            return [self._score(eta.__getitem__, eta.shape[:2], test)]
         found, intercept = training.solve(lams)[1:], problem.recipe.intercept
         if training.moments is not None and self._scores_moments and self.held[fold].weight:
             held = self.held[fold]
@@ -130,19 +136,26 @@ class Trials:
                 for part in found
             ]
         del training
-        test = subset(problem, self.folds.test[fold])
+        test = subset(problem, rows)
         design = Design(test.matrix, intercept, self.n_threads)
-        return [self._score(part.trimmed(intercept), test, design) for part in found]
 
-    def _score(self, found: Solutions, test: Problem, design: Design) -> Scored:
-        weights, (n_lam, _, n_outputs) = total_weights(test), found.coef.shape
-        scores = np.zeros(n_lam)
-        shape = (design.n_rows, n_lam, n_outputs)[: 2 + (n_outputs > 1)]
+        def score(found: Solutions) -> Scored:
+            shape = found.coef.shape[::2]
+            return self._score(lambda lams: found.part(lams).link(design, test.offset), shape, test)
+
+        return [score(part.trimmed(intercept)) for part in found]
+
+    def _score(
+        self, link: Callable[[slice], Floats], shape: tuple[int, ...], test: Problem
+    ) -> Scored:
+        """`link` gives some lambdas' linear predictors; `shape` counts lambdas and outputs."""
+        weights, n_rows, (n_lam, n_outputs) = total_weights(test), len(test.y), shape
+        scores, shape = np.zeros(n_lam), (n_rows, *shape)[: 2 + (n_outputs > 1)]
         predictions = np.empty(shape) if self.keep else None
-        step = max(_MAX_PREDICTIONS // (max(design.n_rows, 1) * n_outputs), 12)
+        step = max(_MAX_PREDICTIONS // (max(n_rows, 1) * n_outputs), 12)
         for first in range(0, n_lam, step):
-            eta = found.part(lams := slice(first, first + step)).link(design, test.offset)
-            if design.n_rows and (weights is None or weights.any()):
+            eta = link(lams := slice(first, first + step))
+            if n_rows and (weights is None or weights.any()):
                 scores[lams] = self.metric.score(self.family, test.y, weights, eta)
             if predictions is not None:
                 predictions[:, lams] = by_row(eta, self.family)

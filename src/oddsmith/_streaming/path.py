@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from oddsmith._families import Family, find_family, total_weights
-from oddsmith._kernels.screening import Screen
 from oddsmith._matrix import Floats
 from oddsmith._penalised.compress import Moments, compress, is_sound, moments_of, restore
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
@@ -80,7 +79,7 @@ def streamed_path(
             found = found.part(slice(None if fits.all() else fits.argmin()))
     totals = stream.totals
     return replace(
-        assemble(sample, family, lams, found, fitter.objective, 0.0),
+        assemble(sample, family, lams, found, fitter.scales, 0.0),
         deviance=read_only(2 * np.maximum(found.loss - totals.floor, 0)),
         null_deviance=2 * max(null_loss - totals.floor, 0),
         n_obs=totals.n_obs,
@@ -128,10 +127,7 @@ class _Solver:
         free = self.movable & ~np.tile(self.scales.penalised, len(self.top))
         found = self._refine(self.top.reshape(1, -1).copy(), np.zeros(1), free, 1e-20)
         self.top, self.top_loss = found.safe.reshape(self.top.shape), found.objective[0]
-        scales = self.scales
-        screen = Screen(
-            scales.table, scales.shrunk, scales.scale, scales.penalty.l1_ratio, len(self.top)
-        )
+        screen = self.scales.screen(len(self.top))
         lam_max = screen.top(found.gradient)
         self.lam_max = np.inf if screen.is_dense else lam_max
         return lam_max
