@@ -116,19 +116,42 @@ cdef int refuse_buffer() except -1 with gil:
     raise ValueError("the Arrow array is damaged: some text lies outside its buffer")
 
 
+cdef Py_ssize_t encode_known(
+    Table table, const uint8_t* data, const position* ends, Py_ssize_t row, Py_ssize_t stop,
+    int32_t* codes,
+) noexcept nogil:
+    """Go on from `row` while the strings are short and known, and return where that ended."""
+    cdef Py_ssize_t size, room = ends[stop] - 16
+    cdef int32_t code
+    while row < stop and room >= 0:
+        size = <Py_ssize_t>ends[row + 1] - ends[row]
+        if <size_t>size > 16 or <size_t>ends[row] > <size_t>room:
+            break
+        code = known_code(table, data + ends[row], size)
+        if code < 0:
+            break
+        codes[row] = code
+        row += 1
+    return row
+
+
 cdef int encode_packed(
     ArrowArray array, const position* ends, Table* table, int32_t* codes
 ) except -1 nogil:
     cdef const uint8_t* data = array.buffers[2]
-    cdef Py_ssize_t row, last = ends[array.length]
-    for row in range(array.length):
+    cdef Py_ssize_t row = 0, last = ends[array.length]
+    while True:
+        if not may_have_nulls(&array):
+            row = encode_known(table[0], data, ends, row, array.length, codes)
+        if row == array.length:
+            return 0
         if is_null(&array, row):
             codes[row] = -1
         elif 0 <= ends[row] <= ends[row + 1] <= last:
             codes[row] = code_of(table, data + ends[row], ends[row + 1] - ends[row], data + last)
         else:
             refuse_buffer()
-    return 0
+        row += 1
 
 
 cdef int encode_views(ArrowArray array, Table* table, int32_t* codes) except -1 nogil:

@@ -43,14 +43,17 @@ def number_objects(values):
     cdef PyObject* recent[RECENT]
     cdef int32_t recent_code[RECENT]
     memset(recent, 0, sizeof(recent))
+    cdef PyObject* address
     for row in range(n):
-        item = cnp.PyArray_GETITEM(items, cnp.PyArray_GETPTR1(items, row))
-        slot = (<size_t><PyObject*>item >> 4) % RECENT
-        if recent[slot] != <PyObject*>item:
+        memcpy(&address, cnp.PyArray_GETPTR1(items, row), sizeof(address))
+        address = address if address else <PyObject*>None
+        slot = (<size_t>address >> 4) % RECENT
+        if recent[slot] != address:
+            item = <object>address
             code = numbers.get(item)
             if code is None:
                 code = numbers[item] = len(numbers)
-            recent[slot], recent_code[slot] = <PyObject*>item, code
+            recent[slot], recent_code[slot] = address, code
         out[row] = recent_code[slot]
     return codes, list(numbers)
 
@@ -77,7 +80,8 @@ def sort_levels(cnp.ndarray codes not None, list values not None):
     cdef list levels = sorted({value for value in values if value is not None})
     if levels != values:
         rank = {level: code for code, level in enumerate(levels)}
-        renumber(codes, np.array([rank.get(value, -1) for value in values], np.int32), codes)
+        ranks = cnp.PyArray_FROM_OT([rank.get(value, -1) for value in values], cnp.NPY_INT32)
+        renumber(codes, ranks, codes)
     return tuple(levels)
 
 

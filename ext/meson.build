@@ -22,6 +22,7 @@ kernels = [
   'kernel_algebra',
   'kernel_values',
   'labels',
+  'libraries',
   'likelihood',
   'loss',
   'means',

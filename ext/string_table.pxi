@@ -48,8 +48,9 @@ cdef inline Entry key_of(const uint8_t* text, Py_ssize_t size, const uint8_t* li
 
 
 cdef inline Py_ssize_t slot_of(Entry key, int bits) noexcept nogil:
-    cdef uint64_t state = (key.head + key.size) * 0x9E3779B97F4A7C15ULL + key.tail
-    return ((state ^ (state >> 32)) * 0xBF58476D1CE4E5B9ULL) >> (64 - bits)
+    return (
+        key.head * 0x9E3779B97F4A7C15ULL + (key.tail + key.size) * 0xBF58476D1CE4E5B9ULL
+    ) >> (64 - bits)
 
 
 cdef int grow(Table* table) except -1 nogil:
@@ -88,6 +89,18 @@ cdef inline int32_t code_of(
     if (<Py_ssize_t>table.count << (3 if table.bits < 14 else 1)) >> table.bits:
         grow(table)
     return table.count - 1
+
+
+cdef inline int32_t known_code(Table table, const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """Look in one slot for a string of up to 16 bytes, where 16 can be read. Return -1 if absent.
+
+    A loop that tries this first, on a copy of the table, keeps everything in registers.
+    """
+    cdef Entry key = key_of(text, size, text + 16)
+    cdef const Entry* entry = table.entries + slot_of(key, table.bits)
+    if (entry.head ^ key.head) | (entry.tail ^ key.tail) | (entry.size ^ size):
+        return -1
+    return entry.code
 
 
 cdef class Strings:

@@ -1,8 +1,9 @@
-"""Every function that takes (formula, data) also takes `data=`."""
+"""Every function that takes (formula, data) also takes `data=`, and refuses gaps in a frame."""
 
 import inspect
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import oddsmith as om
@@ -41,3 +42,16 @@ def test_data_may_be_named(name):
         function("y ~ x", **options)
     with pytest.raises((TypeError, ValueError), match=r"^y\b"):
         function(DATA["x"], **options)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize(("value", "what"), [(np.nan, "a missing"), (np.inf, "an infinite")])
+def test_a_frame_must_be_finite(name, value, what):
+    function, options = getattr(om, name), OPTIONS.get(name, {})
+    is_bad = np.arange(60) == 41
+    X = pd.DataFrame({"x": DATA["x"], "z": np.where(is_bad, value, np.arange(60) % 2)})
+    has_weights = "weights" in inspect.signature(function).parameters
+    for extra in [{}, {"weights": 1.0 - is_bad}][: 1 + has_weights]:
+        for arguments in (X, DATA["y"]), ("y ~ x + z", X.assign(y=DATA["y"])):
+            with pytest.raises(ValueError, match=f"column 'z' has {what} value .* in row 41"):
+                function(*arguments, **options, **extra)

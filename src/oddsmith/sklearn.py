@@ -17,9 +17,8 @@ from oddsmith._input.arrays import is_plain_array
 from oddsmith._input.columns import is_series, read_column
 from oddsmith._input.factors import Factor, as_factor, match_levels
 from oddsmith._input.labels import class_labels
-from oddsmith._input.rows import DROP_HINT
 from oddsmith._input.tables import as_table
-from oddsmith._input.vectors import check_aligned, weight_vector
+from oddsmith._input.vectors import DROP_HINT, check_aligned, weight_vector
 from oddsmith._matrix import Floats
 from oddsmith._model import likeliest
 from oddsmith._penalised.grid import OpenRatio

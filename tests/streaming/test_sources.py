@@ -69,7 +69,7 @@ def test_a_mapped_array_with_missing_values(tmp_path, monkeypatch):
     values[5000, 1] = np.nan
     np.save(tmp_path / "X.npy", values)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    with pytest.raises(ValueError, match=r"column 1 of X.*in row 5000$"):
+    with pytest.raises(ValueError, match=r"column 1 of X.*in row 5000;"):
         om.glm(mapped, y)
     assert_same_fit(om.glm(mapped, y, missing="drop"), om.glm(values, y, missing="drop"))
     assert om.glm(mapped, y, missing="drop", firth=True).firth

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oddsmith._input.factors import recode
-from oddsmith._input.vectors import refuse_value
+from oddsmith._input.vectors import DROP_HINT, refuse_value
 from oddsmith._kernels.columns import are_complete
 from oddsmith._matrix import Block, Codes, Floats, Indices, Mask, Matrix
 
@@ -86,10 +86,12 @@ def to_dense(matrix: Matrix) -> Floats:
     return dense
 
 
-def refuse_non_finite(matrix: Matrix, recipe: Recipe, rows: Indices | None = None) -> None:
+def refuse_non_finite(
+    matrix: Matrix, recipe: Recipe, rows: Indices | Literal["new"] | None = "new"
+) -> None:
     """Raise ValueError for the first row that holds NaN or an infinity, if there is one.
 
-    `rows` gives the caller's number for each row of the matrix.
+    Training data comes with its `Problem.rows`, and is told how to leave such rows out.
     """
     found = [
         (place[0], span.start + place[1], place[2])
@@ -98,7 +100,9 @@ def refuse_non_finite(matrix: Matrix, recipe: Recipe, rows: Indices | None = Non
     ]
     if found:
         row, column, value = min(found)
-        refuse_value(value, recipe.column_title(column), row if rows is None else rows[row])
+        number = rows[row] if isinstance(rows, np.ndarray) else row
+        advice = "" if isinstance(rows, str) else DROP_HINT
+        refuse_value(value, recipe.column_title(column), number, advice)
 
 
 def _selector(choice: ArrayLike) -> NDArray[Any]:

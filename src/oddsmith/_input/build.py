@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from itertools import groupby, product
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from oddsmith._matrix import Block, Codes, Floats, Matrix
 
 _MANY_BLOCKS = 32
 _SHORT = 5_000
+_FEW_VALUES = 2**22
+_VALUE = attrgetter("value")
 
 
 def build_matrix(layout: Layout, evaluator: Evaluator, n_rows: int) -> Matrix:
@@ -46,39 +49,37 @@ class _Builder:
         self.layout = layout
         self.evaluator = evaluator
         self.n_rows = n_rows
-        self.codes = {
-            number: match_levels(evaluator.factor(node), levels, label(node)).codes
-            for number, (node, levels) in enumerate(layout.features)
-            if levels is not None
-        }
+        self.codes: dict[int, NDArray[np.int32]] = {}
+        for number, (node, levels) in enumerate(layout.features):
+            if levels is not None:
+                self.codes[number] = match_levels(evaluator.factor(node), levels, label(node)).codes
 
     def matrix(self) -> Matrix:
-        # For each term: a column that is ready, a variable to convert, or what is left to build.
-        items: list[Any] = []
-        n_columns = n_computed = n_bytes = 0
-        features, columns = self.layout.features, self.evaluator.columns
+        # Runs of variables as they are, and between them the terms that are left to build.
+        items: list[Any] = [run := []]
+        n_columns = n_computed = 0
+        features = self.layout.features
         for term in self.layout.terms:
-            node, levels = features[term.parts[0].feature]
-            if levels is None and node.kind == "name" and len(term.parts) == 1:
-                column = columns[node.value]
-                is_ready = not isinstance(column, Factor) and is_kernel_ready(column)
-                items.append(column if is_ready else node)
-                n_columns, n_bytes = n_columns + 1, n_bytes + 8 * (not is_ready)
+            number, skip = term.parts[0]
+            node, levels = features[number]
+            if len(term.parts) > 1 or (levels is None and node.args):
+                size, is_coded = prod(self.layout.widths(term)), self.has_factor(term)
+            elif levels is None:
+                run.append(node)
                 continue
-            size, is_coded = prod(self.layout.widths(term)), self.has_factor(term)
-            items.append((term, size, is_coded))
+            else:
+                size, is_coded = len(levels) - skip, True
+            items += (term, size, is_coded), (run := [])
             n_columns, n_computed = n_columns + size, n_computed + size * (not is_coded)
-            n_bytes += 12 if is_coded else 8 * size
-        require_memory(
-            self.n_rows * n_bytes,
-            f"a formula that expands to {self.n_rows:,} rows by {n_columns:,} columns",
-        )
+        n_columns += sum(map(len, items[::2]))
+        if self.n_rows * n_columns > _FEW_VALUES:
+            self.check_memory(items, n_columns)
         # Computed columns share one array, so that neighbours join into one block.
         computed = np.empty((self.n_rows, n_computed), order="F")
         blocks: list[Block] = []
-        for item in items:
-            if type(item) is not tuple:
-                blocks.append(self.evaluator.values(item) if type(item) is Node else item)
+        for item in filter(None, items):
+            if type(item) is list:
+                blocks += self.variables(item)
                 continue
             term, size, is_coded = item
             if is_coded:
@@ -89,6 +90,19 @@ class _Builder:
                     self.product(term, j, block[:, j])
                 blocks.append(block)
         return fewer_blocks(Matrix(joined(blocks), self.n_rows, n_columns))
+
+    def check_memory(self, items: list[Any], n_columns: int) -> None:
+        columns = [self.evaluator.columns[node.value] for run in items[::2] for node in run]
+        n_bytes = sum(8 for c in columns if isinstance(c, Factor) or not is_kernel_ready(c))
+        n_bytes += sum(12 if is_coded else 8 * size for _, size, is_coded in items[1::2])
+        require_memory(
+            self.n_rows * n_bytes,
+            f"a formula that expands to {self.n_rows:,} rows by {n_columns:,} columns",
+        )
+
+    def variables(self, nodes: list[Node]) -> Iterable[Block]:
+        columns = list(map(self.evaluator.columns.__getitem__, map(_VALUE, nodes)))
+        return dense_blocks(columns, self.n_rows) or map(self.evaluator.values, nodes)
 
     def has_factor(self, term: Term) -> bool:
         return not self.codes.keys().isdisjoint([part.feature for part in term.parts])

@@ -22,6 +22,8 @@ from oddsmith._input.factors import (
 )
 from oddsmith._kernels.arrow import read_vector
 from oddsmith._kernels.columns import are_complete
+from oddsmith._kernels.libraries import library_of as library_of
+from oddsmith._kernels.libraries import library_of_class
 
 # An array is 1-D and holds booleans, integers or floats, with NaN for a missing value.
 Column: TypeAlias = "NDArray[Any] | Factor"
@@ -30,21 +32,6 @@ Column: TypeAlias = "NDArray[Any] | Factor"
 PLAIN_POLARS_TYPES = frozenset(
     [f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)]
 ) | {"Boolean", "String"}
-
-
-def library_of(value: Any) -> str:
-    """Name the library whose class `value` has or inherits, without importing any."""
-    own: type = type(value)
-    return library_of_class(own)
-
-
-@lru_cache(maxsize=256)
-def library_of_class(own: type) -> str:
-    for kind in own.__mro__:
-        library = kind.__module__.partition(".")[0]
-        if library in ("pandas", "polars", "pyarrow", "narwhals", "scipy"):
-            return library
-    return ""
 
 
 @lru_cache(maxsize=256)
@@ -59,16 +46,13 @@ def _series_reader(own: type) -> Callable[[Any, str], Column] | None:
 
 
 def is_series(values: Any) -> bool:
-    own: type = type(values)
-    return _series_reader(own) is not None
+    return _series_reader(type(values)) is not None  # type: ignore[arg-type]
 
 
 def read_column(values: Any, name: str) -> Column:
     """Read a vector, or a table with one column. Numbers are not copied."""
     if type(values) is not np.ndarray:
-        own: type = type(values)
-        reader = _series_reader(own)
-        if reader is not None:
+        if reader := _series_reader(type(values)):  # type: ignore[arg-type]
             return reader(values, name)
         if isinstance(values, Factor):
             return values
@@ -172,6 +156,8 @@ def _with_missing(column: Column, marks: NDArray[np.bool_]) -> Column:
 
 
 def _from_objects(items: Collection[Any], name: str) -> Column:
+    if isinstance(items, np.ndarray) and len(items) and type(items[0]) is str:
+        return factor_of_objects(items, name)
     first = next((item for item in items if not is_missing(item)), 0.0)
     if isinstance(first, date | time | timedelta | complex | np.datetime64 | np.timedelta64):
         raise unsupported(name, type(first).__name__)

@@ -30,10 +30,23 @@ def encode_classes(y: Any, name: str = "y") -> tuple[NDArray[np.int32], tuple[An
     return class_labels(read_column(y, name), name)
 
 
+def split_labels(
+    column: Column, as_floats: bool = False
+) -> tuple[NDArray[Any], tuple[Any, Any]] | None:
+    """Mark the rows of the last label, and return both labels, if there are two and no gaps."""
+    if not isinstance(column, Factor):
+        return split_two_values(column, as_floats)
+    split = split_two_values(column.codes, as_floats)
+    if split is None or split[1][0] < 0:
+        return None
+    marks, (first, last) = split
+    return marks, (column.levels[first], column.levels[last])
+
+
 def binary_labels(
     column: Column, positive: Any, name: str, rows: Indices | None = None, advice: str = ""
 ) -> tuple[NDArray[np.bool_], tuple[Any, Any]]:
-    split = None if isinstance(column, Factor) else split_two_values(column)
+    split = split_labels(column)
     if split is None:
         codes, classes = class_labels(column, name, rows)
         if len(classes) > 2:

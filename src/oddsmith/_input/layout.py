@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -30,6 +30,10 @@ class Feature(NamedTuple):
 
     node: Node
     levels: Levels
+
+
+# Several times quicker than the constructor.
+_as_feature = partial(tuple.__new__, Feature)
 
 
 class Part(NamedTuple):
@@ -112,11 +116,12 @@ def learn_layout(plan: Plan, evaluator: Evaluator, every_level: bool) -> Layout:
         check_expression(offset, evaluator.variables)
         evaluator.values(offset)
     known = evaluator.variables
-    features = tuple([
-        Feature(node, known[node.value]) if node.kind == "name" else _learn_feature(node, evaluator)
+    found = [
+        known[node.value] if node.kind == "name" else _learn_levels(node, evaluator)
         for node in plan.features
-    ])  # fmt: skip
-    is_factor = tuple([levels is not None and not every_level for _, levels in features])
+    ]
+    features = tuple(map(_as_feature, zip(plan.features, found, strict=True)))
+    is_factor = (False,) * len(found) if every_level else tuple(map(bool, found))
     terms, contrasted, used = _arrange(plan, is_factor)
     for node, levels in map(features.__getitem__, contrasted):
         if len(levels or ()) < 2:
@@ -124,9 +129,10 @@ def learn_layout(plan: Plan, evaluator: Evaluator, every_level: bool) -> Layout:
                 f"{label(node)} has only one level, {listed(levels or ())}, so there is "
                 "nothing to compare it with; leave it out"
             )
-    variables = {name: known[name] for name in used}
+    variables = dict(zip(used, map(known.__getitem__, used), strict=True))
     layout = Layout(variables, features, terms, plan.offsets, dict(evaluator.constants))
-    layout.check_size()
+    if plan.terms and len(plan.terms[-1]) > 1:
+        layout.check_size()
     return layout
 
 
@@ -147,11 +153,11 @@ def _arrange(
     return terms, tuple(sorted(contrasted)), tuple(names_in(*plan.features, *plan.offsets))
 
 
-def _learn_feature(node: Node, evaluator: Evaluator) -> Feature:
+def _learn_levels(node: Node, evaluator: Evaluator) -> Levels:
     if not check_expression(node, evaluator.variables):
         evaluator.values(node)
-        return Feature(node, None)
-    return Feature(node, with_reference(node, evaluator.factor(node)).levels)
+        return None
+    return with_reference(node, evaluator.factor(node)).levels
 
 
 def with_reference(node: Node, factor: Factor) -> Factor:

@@ -79,7 +79,7 @@ def prepare(
 ) -> Problem:
     """Check (X, y) or (formula, data), and build the model matrix.
 
-    A dense array X is not scanned for NaN or infinities: call `refuse_non_finite` when a result
+    Dense numbers may not be scanned for NaN or infinities: call `refuse_non_finite` when a result
     is not finite. `aligned` holds further per-row inputs; those that are None are left out.
     `constants` are those of poly() and scale(), if they come from more rows than these.
     `keep_rows` lets CSR stay CSR, for a caller that only ever reads all the columns at once.
@@ -97,66 +97,65 @@ def prepare(
         extras["offset"] = offset
 
     rows = Rows(family, missing == "drop")
-    formula = first if isinstance(first, str) else None
-    if isinstance(second, str) and formula is None:
-        raise TypeError(f"y must hold values, not {second!r}; a formula goes before its data")
-    table = as_predictor_table(first) if formula is None else as_table(second)
     layout: Layout | int
-    evaluator = None
-    if table is not None and formula is None and (whole := _whole_matrix(table, extras)):
-        check_aligned(data=table.source, y=second, **extras)
-        rows.complete(whole.n_rows, {}, read_observed(second, family), extras)
-        matrix, layout, node = rows.keep(whole), layout_of_columns(table.names), None
-    elif table is not None:
+    formula = node = evaluator = None
+    if isinstance(first, str):
+        formula, table = first, as_table(second)
+        if table is None:
+            kind = type(second).__name__
+            raise TypeError(f"data must be a data frame or a dict of columns, not {kind}")
+    elif isinstance(second, str):
+        raise TypeError(f"y must hold values, not {second!r}; a formula goes before its data")
+    else:
+        table = as_predictor_table(first)
+
+    if table is None:
+        matrix = read_array(first, second, extras, rows, keep_rows)
+        layout = matrix.n_columns
+    elif formula is None and (whole := _read_whole(table, second, extras, rows)):
+        matrix, layout = whole, layout_of_columns(table.names)
+    else:
         plan = plan_terms(table, formula, extras, family)
         if plan.intercept and not intercept:
             plan = plan._replace(intercept=False)
         intercept, node = plan.intercept, plan.response
-        columns = _read_variables(table, plan, second, extras, rows)
-        is_plain = plan.plain and (node is None or node.kind == "name") and not constants
-        if is_plain and (own := plain_matrix(columns, plan.plain or (), rows.count)):
-            matrix, layout = own, layout_of_columns(plan.plain)
-            if node is not None:
-                rows.observed = [columns[node.value]]
+        columns, plain = _read_variables(table, plan, second, extras, rows)
+        if plain is not None:
+            matrix, layout = plain, layout_of_columns(plan.plain)
         else:
             evaluator = _evaluator(plan, columns, rows, constants)
             layout = learn_layout(plan, evaluator, every_level)
             matrix = build_matrix(layout, evaluator, rows.count)
-    elif formula is None:
-        matrix = read_array(first, second, extras, rows, keep_rows)
-        layout, node = matrix.n_columns, None
-    else:
-        raise TypeError(
-            f"data must be a data frame or a dict of columns, not {type(second).__name__}"
-        )
     if not (matrix.n_columns or intercept):
         raise ValueError("the model has no columns and no intercept")
 
     name = response_name(second) if node is None else label(node)
-    weights, offset = rows.weights, rows.offset
-    y, trials, classes = learn_response(rows.observed, name, family, positive, weights, rows.kept)
+    weights, offset, kept = rows.weights, rows.offset, rows.kept
+    y, trials, classes = learn_response(rows.observed, name, family, positive, weights, kept)
     if offset is not None and family == "multinomial" and offset.shape[1] != len(classes or ()):
         raise ValueError(f"offset needs a column for each class, {classes}, not {offset.shape[1]}")
-    outcome = Outcome(name, family, classes, trials is not None, node)
+    outcome = _new(Outcome, (name, family, classes, trials is not None, node))
     recipe = Recipe(bool(intercept), layout, outcome, formula, offset is not None)
     if evaluator is not None:
         offset = sum_offsets(recipe.layout, evaluator, offset)
-    elif matrix.blocks and type(matrix.blocks[0]) is not np.ndarray:
-        refuse_non_finite(matrix, recipe, rows.kept)
+    elif table is None and matrix.blocks and type(matrix.blocks[0]) is not np.ndarray:
+        refuse_non_finite(matrix, recipe, kept)
     if trials is weights:
         weights = None
-    kept, n_dropped = rows.kept, rows.given - rows.count
-    return Problem(
-        matrix, recipe, y, weights, offset, trials, classes, kept, rows.aligned, n_dropped
-    )
+    fields = matrix, recipe, y, weights, offset, trials, classes, kept, rows.aligned
+    return _new(Problem, (*fields, rows.given - rows.count))
 
 
-def _whole_matrix(table: Table, extras: Mapping[str, Any]) -> Matrix | None:
-    """Return a frame of finite numbers as it is, if no other argument names one of its columns."""
+def _read_whole(table: Table, y: Any, extras: dict[str, Any], rows: Rows) -> Matrix | None:
+    """Read a frame of numbers as an array is read, unless an argument names one of its columns."""
     if extras and any(isinstance(value, str) for value in extras.values()):
         return None
     matrix = table.as_matrix()
-    return fewer_blocks(matrix) if matrix and are_complete(list(matrix.blocks)) else None
+    if matrix is None or (rows.drop and not are_complete(list(matrix.blocks))):
+        return None
+    check_aligned(data=table.source, y=y, **extras)
+    rows.complete(matrix.n_rows, {}, read_observed(y, rows.family), extras)
+    return fewer_blocks(rows.keep(matrix))
 
 
 def _of_clean_arrays(
@@ -293,13 +292,26 @@ def plan_terms(table: Table, formula: str | None, extras: dict[str, Any], family
 
 def _read_variables(
     table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: Rows
-) -> dict[str, Column]:
-    names = plan.plain or names_in(*plan.features, *plan.offsets)
-    if plan.response is None:
+) -> tuple[dict[str, Column], Matrix | None]:
+    """Return the complete rows' columns, or their unscanned matrix if that is all it takes."""
+    node, names = plan.response, plan.plain or names_in(*plan.features, *plan.offsets)
+    if node is None:
         columns, n_rows = table.read(names, y=y, **extras)
-        return rows.complete(n_rows, columns, read_observed(y, rows.family), extras)
-    columns, n_rows = table.read(dict.fromkeys([*names_in(plan.response), *names]), **extras)
-    return rows.complete(n_rows, columns, [], extras)
+        observed = read_observed(y, rows.family)
+    else:
+        columns, n_rows = table.read(dict.fromkeys([*names_in(node), *names]), **extras)
+        observed = []
+    if rows.drop:
+        columns, n_rows = rows.complete(n_rows, columns, observed, extras), rows.count
+    is_plain = plan.plain and (node is None or node.kind == "name")
+    matrix = plain_matrix(columns, names, n_rows) if is_plain else None
+    if matrix is not None:
+        columns = {} if node is None else {node.value: columns[node.value]}
+    if not rows.drop:
+        rows.complete(n_rows, columns, observed, extras)
+    if matrix is not None and node is not None:
+        rows.observed = [columns[node.value]]
+    return columns, matrix
 
 
 def _evaluator(

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from oddsmith._input.arrays import dense_block
-from oddsmith._input.columns import Column, read_column, refuse_missing
+from oddsmith._input.columns import Column, is_series, read_column, refuse_missing
 from oddsmith._input.evaluate import Evaluator, check_expression
 from oddsmith._input.factors import Factor, as_factor, match_levels, recode
 from oddsmith._input.functions import is_call
-from oddsmith._input.labels import binary_labels, class_labels
+from oddsmith._input.labels import binary_labels, class_labels, split_labels
 from oddsmith._input.layout import with_reference
 from oddsmith._input.syntax import Node
 from oddsmith._input.tables import as_table
@@ -40,14 +40,12 @@ class Outcome(NamedTuple):
     node: Node | None = None
 
 
-class Response(NamedTuple):
-    y: Floats
-    trials: Floats | None = None
-    classes: tuple[Any, ...] | None = None
+# The values, the trials of any counts or proportions, and the classes.
+Response: TypeAlias = "tuple[Floats, Floats | None, tuple[Any, ...] | None]"
 
 
 def read_observed(y: Any, family: str | None) -> Observed:
-    if family == "binomial" and _n_columns(y) == 2:
+    if family == "binomial" and not is_series(y) and _n_columns(y) == 2:
         table = as_table(y)
         return list(dense_block(y, "y").T if table is None else table.read(table.names)[0].values())
     return [read_column(y, "y")]
@@ -93,15 +91,18 @@ def learn_response(
 ) -> Response:
     """Encode a training response. Proportions come back with `weights` itself as their trials."""
     column = observed[0]
+    is_simple = family == "binomial" and weights is None and positive is None and len(observed) == 1
+    if is_simple and (split := split_labels(column, True)):
+        return split[0], None, split[1]
     if family != "binomial":
         if positive is not None:
             raise ValueError(f"positive applies to family='binomial', not {family!r}")
         if len(observed) == 2:
             raise ValueError(f"{name} has two columns, which needs family='binomial'")
         if family != "multinomial":
-            return Response(_numbers(column, name, family, rows))
+            return _numbers(column, name, family, rows), None, None
         codes, classes = class_labels(without_weightless(column, name, weights), name, rows)
-        return Response(codes.astype(np.float64), None, classes)
+        return codes.astype(np.float64), None, classes
 
     if len(observed) == 2:
         y, trials = _counts(observed, name, rows)
@@ -112,35 +113,35 @@ def learn_response(
     else:
         column = without_weightless(column, name, weights)
         is_positive, labels = binary_labels(column, positive, name, rows, _OTHER_RESPONSES)
-        return Response(is_positive.astype(np.float64), None, labels)
+        return is_positive.astype(np.float64), None, labels
     if positive is not None:
         raise ValueError(f"positive does not apply to {name}, which holds counts or proportions")
     counted = y[trials > 0 if weights is None else (trials > 0) & (weights > 0)]
     if not counted.any() or (counted == 1).all():
         absent = "failures" if counted.any() else "successes"
         raise ValueError(f"{name} holds only one class: there are no {absent}")
-    return Response(y, trials, (0, 1))
+    return y, trials, (0, 1)
 
 
 def apply_outcome(outcome: Outcome, observed: Observed) -> Response:
     """Encode any rows as the fit encoded its own."""
     name, classes, column = outcome.name, outcome.classes, observed[0]
     if len(observed) == 2:
-        return Response(*_counts(observed, name, None), classes)
+        return *_counts(observed, name, None), classes
     if classes is None:
-        return Response(_numbers(column, name, outcome.family, None))
+        return _numbers(column, name, outcome.family, None), None, None
     if outcome.grouped:
         y = _numbers(column, name, None, None)
         if (outside := (y < 0) | (y > 1)).any():
             row = outside.argmax()
             raise ValueError(f"{name} must hold proportions, but holds {y[row]} in row {row}")
-        return Response(y, None, classes)
-    split = None if isinstance(column, Factor) else split_two_values(column, True)
+        return y, None, classes
+    split = split_labels(column, True)
     if split is not None and split[1] == classes:
-        return Response(split[0], None, classes)
+        return split[0], None, classes
     refuse_missing(column, name)
     codes = match_levels(as_factor(column), classes, name).codes
-    return Response(codes.astype(np.float64), None, classes)
+    return codes.astype(np.float64), None, classes
 
 
 def _numbers(column: Column, name: str, family: str | None, rows: Indices | None) -> Floats:

@@ -16,6 +16,7 @@ from oddsmith._input.response import (
     Observed,
 )
 from oddsmith._input.vectors import (
+    DROP_HINT,
     check_finite,
     check_length,
     check_weights,
@@ -23,8 +24,6 @@ from oddsmith._input.vectors import (
 )
 from oddsmith._kernels.columns import are_complete
 from oddsmith._matrix import Floats, Indices, Matrix
-
-DROP_HINT = "; missing='drop' leaves such rows out"
 
 
 class Rows:
@@ -54,9 +53,10 @@ class Rows:
         if not n_rows:
             raise ValueError("the data has no rows")
         for column in observed:
-            check_length(length(column), n_rows, "y")
+            if len(column) != n_rows or type(column) is Factor:
+                check_length(length(column), n_rows, "y")
         self.given, self.count, self.observed = n_rows, n_rows, observed
-        if not (columns or extras or self.drop):
+        if not (extras or self.drop) and (not columns or are_complete(list(columns.values()))):
             return columns
 
         if "offset" in extras:

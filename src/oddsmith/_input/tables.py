@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import count, filterfalse
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,14 @@ from oddsmith._input.columns import (
     from_arrow_parts,
     is_series,
     library_of,
-    library_of_class,
     read_column,
 )
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.vectors import check_aligned
 from oddsmith._kernels.arrow import field_names, read_frame
-from oddsmith._kernels.columns import are_complete, dense_blocks
+from oddsmith._kernels.columns import are_complete, dense_blocks, is_kernel_ready
+from oddsmith._kernels.libraries import library_of_class
 from oddsmith._matrix import Matrix
 
 # pandas takes as long to hand over one column as to copy this many values.
@@ -35,20 +36,24 @@ _MANY = 9
 # Asking pandas for the columns' types takes longer than asking for this many numbers.
 _TINY = 4_000
 _NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "bhilqBHILQfd")
+_NAME = attrgetter("__name__")
+_FLOAT_TYPES = frozenset({np.dtypes.Float32DType, np.dtypes.Float64DType})
 _NUMPY_TYPES = _NUMBER_TYPES | {np.dtypes.BoolDType}
+
+
+@lru_cache(maxsize=8)
+def _index(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int], frozenset[str]]:
+    """Return the names, the same objects each time, their positions, and those that repeat."""
+    repeated = frozenset(name for name, times in Counter(names).items() if times > 1)
+    return names, dict(zip(names, count())), repeated
 
 
 class Table:
     """Named columns of one length. A single value in a dict stands for a whole column."""
 
-    _repeated: Container[str] = ()
-
     def __init__(self, source: Any, keys: Iterable[Any], n_rows: int | None) -> None:
         self.source, self.n_rows, self._keys = source, n_rows, tuple(keys)
-        self.names = names = tuple(map(str, self._keys))
-        self._positions = dict(zip(names, count()))
-        if len(self._positions) < len(names):
-            self._repeated = {name for name, times in Counter(names).items() if times > 1}
+        self.names, self._positions, self._repeated = _index(tuple(map(str, self._keys)))
 
     @property
     def has_plain_names(self) -> bool:
@@ -64,9 +69,8 @@ class Table:
 
     def raw(self, name: str) -> Any:
         """Return a column as its library holds it."""
-        if name not in self._positions:
+        if name not in self._positions or name in self._repeated:
             self.require([name])
-        if name in self._repeated:
             raise ValueError(f"data has more than one column named {name!r}")
         return self.source[self._keys[self._positions[name]]]
 
@@ -157,8 +161,8 @@ class _PolarsTable(_ExportedTable):
         # Selecting columns takes longer than handing each over.
         if not names or names is not self.names:
             return None
-        kinds = {kind.__name__ for kind in set(map(type, self.source.dtypes))}
-        return read_frame(self.source) if kinds <= PLAIN_POLARS_TYPES else None
+        kinds = map(_NAME, map(type, self.source.dtypes))
+        return read_frame(self.source) if PLAIN_POLARS_TYPES.issuperset(kinds) else None
 
 
 class _ArrowTable(_ExportedTable):
@@ -204,6 +208,8 @@ class _PandasTable(Table):
         keys = labels.array.__arrow_array__().to_pylist() if is_arrow else labels.tolist()
         super().__init__(source, keys, len(source.index))
 
+    # Beside integers, pandas casts a missing category to an integer, which is not trusted below.
+    @np.errstate(invalid="ignore")
     def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
         n_rows, n_columns = self.n_rows, len(self.names)
         is_worth_trying = n_rows <= _SHORT if are_numbers else n_rows * n_columns <= _TINY
@@ -211,17 +217,19 @@ class _PandasTable(Table):
             return None
         if not (is_worth_trying or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
             return None
-        # Beside integers, pandas casts a missing category to an integer. That is not trusted.
-        with np.errstate(invalid="ignore"):
-            block = self.source.to_numpy()
+        block = self.source.to_numpy()
         if type(block.dtype) not in _NUMBER_TYPES:
             return None
         # Only columns that are one array, and so of one type, come as a read-only view.
         if n_columns == 1 or block.flags.writeable:
             is_trusted = are_numbers and block.dtype.kind == "f"
-            if not ((is_trusted or self._has_only(_NUMBER_TYPES)) and _is_exact([block])):
+            if not (is_trusted or self._has_only(_NUMBER_TYPES)):
                 return None
-        return Matrix((block,), n_rows, n_columns) if once else array_matrix(block, "X")
+            if not ((not is_trusted and self._has_only(_FLOAT_TYPES)) or _is_exact(block)):
+                return None
+        if once or is_kernel_ready(block):
+            return Matrix((block,), n_rows, n_columns)
+        return array_matrix(block, "X")
 
     def _dtypes(self) -> list[Any]:
         if self._known_types is None:
@@ -267,13 +275,13 @@ def _split(frame: Any, names: Sequence[str], dtypes: list[Any]) -> dict[str, Any
     return {
         name: column.astype(dtype, copy=False)
         for name, column, dtype in zip(names, frame.to_numpy(np.float64).T, dtypes, strict=True)
-        if dtype.kind == "f" or _is_exact([column])
+        if dtype.kind == "f" or _is_exact(column)
     }
 
 
-def _is_exact(joined: list[Any]) -> bool:
+def _is_exact(joined: Any) -> bool:
     """Say that joining columns of several types cannot have rounded large integers."""
-    return are_complete(joined, 1, 2.0**53)
+    return are_complete([joined], 1, 2.0**53)
 
 
 @lru_cache(maxsize=256)
@@ -288,8 +296,7 @@ def _table_class(own: type) -> Callable[[Any], Table] | None:
 
 def as_table(data: Any) -> Table | None:
     """Wrap a frame, a dict of columns or a structured array; return None for anything else."""
-    own: type = type(data)
-    if (wrap := _table_class(own)) is not None:
+    if (wrap := _table_class(type(data))) is not None:  # type: ignore[arg-type]
         return wrap(data)
     if isinstance(data, np.ndarray):
         return Table(data, data.dtype.names, len(data)) if data.dtype.names else None
@@ -315,6 +322,8 @@ def as_predictor_table(X: Any) -> Table | None:
     """Like `as_table`, but a library's vector is a table of one column."""
     if type(X) is np.ndarray and X.dtype.names is None:
         return None
+    if (wrap := _table_class(type(X))) is not None:  # type: ignore[arg-type]
+        return wrap(X)
     if is_series(X):
         name = getattr(X, "name", None)
         return as_table({"x0" if name is None or name == "" else name: X})

@@ -7,11 +7,13 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._input.columns import Column, library_of, read_column
+from oddsmith._input.columns import Column, read_column
 from oddsmith._input.factors import Factor, recode
 from oddsmith._kernels.columns import all_at_least, are_complete, exact_floats
+from oddsmith._kernels.libraries import unequal_indexes
 from oddsmith._matrix import Floats
 
+DROP_HINT = "; missing='drop' leaves such rows out"
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -33,24 +35,16 @@ def weight_vector(values: Any, n_rows: int) -> Floats:
 
 def check_aligned(**inputs: Any) -> None:
     """Refuse pandas objects whose indexes differ, since rows are paired by position."""
-    first = None
-    for name, value in inputs.items():
-        if value is None or type(value) is np.ndarray or library_of(value) != "pandas":
-            continue
-        index = getattr(value, "index", None)
-        if index is None:
-            continue
-        if first is None:
-            first = name, index
-        elif not index.equals(first[1]):
-            check_length(len(index), len(first[1]), name)
-            pairs = zip(first[1].tolist(), index.tolist(), strict=True)
-            row = next((i for i, (a, b) in enumerate(pairs) if repr(a) != repr(b)), None)
-            if row is not None:
-                raise ValueError(
-                    f"{first[0]} and {name} have different pandas indexes, first in row {row}; "
-                    "align them, or pass .to_numpy() to pair the rows by position"
-                )
+    for first, name in unequal_indexes(inputs):
+        expected, index = inputs[first].index, inputs[name].index
+        check_length(len(index), len(expected), name)
+        pairs = zip(expected.tolist(), index.tolist(), strict=True)
+        row = next((i for i, (a, b) in enumerate(pairs) if repr(a) != repr(b)), None)
+        if row is not None:
+            raise ValueError(
+                f"{first} and {name} have different pandas indexes, first in row {row}; "
+                "align them, or pass .to_numpy() to pair the rows by position"
+            )
 
 
 def float_vector(column: Column, name: str) -> Floats:
@@ -115,9 +109,9 @@ def check_finite(values: NDArray[Any], name: str, rows: NDArray[np.intp] | None 
         refuse_value(values[row], name, row if rows is None else rows[row])
 
 
-def refuse_value(value: float, name: str, row: int) -> NoReturn:
+def refuse_value(value: float, name: str, row: int, if_missing: str = "") -> NoReturn:
     what = "a missing value (NaN or null)" if value != value else f"an infinite value ({value})"
-    raise ValueError(f"{name} has {what} in row {row}")
+    raise ValueError(f"{name} has {what} in row {row}{if_missing * bool(value != value)}")
 
 
 def check_not_negative(values: Floats, name: str, rows: NDArray[np.intp] | None = None) -> None:

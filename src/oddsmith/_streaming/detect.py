@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,20 @@ _SMALL_COPY = 2**26  # Bytes.
 
 def kind_of(data: Any) -> str | None:
     """Name a kind of source, or return None for anything else."""
-    kind = type(data)
+    return _kind_of_class(type(data))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _kind_of_class(kind: type) -> str | None:
     if kind.__module__.partition(".")[0] in ("dask", "dask_expr"):
-        return "dask" if hasattr(data, "to_delayed") else None
+        return "dask" if hasattr(kind, "to_delayed") else None
     if kind.__module__.startswith("pyarrow"):
         if hasattr(kind, "get_fragments") or hasattr(kind, "iter_batches"):
             return "arrow"
         return "iterator" if hasattr(kind, "read_next_batch") else None
-    if isinstance(data, Iterator):
+    if issubclass(kind, Iterator):
         return "iterator"
-    return "function" if callable(data) else None
+    return "function" if issubclass(kind, Callable) else None  # type: ignore[arg-type]
 
 
 def is_streamed(first: Any, second: Any, missing: str, has_choice: bool = True) -> bool:
