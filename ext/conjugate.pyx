@@ -301,7 +301,10 @@ cdef int run_chunks(ConjugateModel self, pool.Task task) except -1 nogil:
 
 cdef double estimate_remaining(ConjugateModel self, Chunk sums) noexcept nogil:
     """A ridge term bounds what is left to gain. Without one, take the worse of two estimates:
-    from the flattest direction met lately, and from the gains continuing to fall as a power."""
+    from the flattest direction met lately, and from the gains continuing to fall as a power.
+
+    Both have a margin: dependent columns, such as nested factors', hide flatter directions.
+    """
     cdef Py_ssize_t k, steps = self.rounds - 1, window = min(steps // 4 + 2, <Py_ssize_t>HISTORY)
     cdef double recent = 0, norm = sums.unbounded_norm
     if steps < 4:
@@ -309,7 +312,7 @@ cdef double estimate_remaining(ConjugateModel self, Chunk sums) noexcept nogil:
     for k in range(window):
         recent += self.gains[(steps - k) % HISTORY]
     return sums.gap + min(1e7 * norm, max(
-        recent * steps / window, norm / min(self.flatness, self.earlier_flatness)
+        2 * recent * steps / window, 10 * norm / min(self.flatness, self.earlier_flatness)
     ))
 
 

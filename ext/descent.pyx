@@ -59,25 +59,33 @@ cdef class Descent(WorkingSet):
         self.owners.append(twins)
 
     def run(
-        self, cnp.ndarray columns not None, cnp.ndarray table not None, cnp.ndarray coef not None,
-        cnp.ndarray gradient not None, cnp.ndarray residuals, bint eager,
+        self, cnp.ndarray columns not None, cnp.ndarray lams not None,
+        cnp.ndarray tolerances not None, tuple past not None, bint wants_slopes, bint eager,
     ):
-        """Solve every row of `table` but the first two, which describe the path so far.
+        """Solve `lams` to relative `tolerances` on the sorted `columns`; `eager` admits them all.
 
-        A row holds lambda and a relative tolerance, and receives the loss and the excess reached.
-        Fills the same rows of `coef` and `gradient` and, unless it is None, `residuals` with the
-        data rows' slopes. `columns` must be sorted; `eager` admits them all at once. Returns how
-        many lambdas were solved.
+        `past` holds the last two solutions, and is brought up to date: their lambdas and losses,
+        and the coefficients and gradients of all columns. Returns the losses, excesses,
+        coefficients and gradients, the rows' slopes if wanted, and how many lambdas were solved.
         """
-        cdef Py_ssize_t solved, count = len(table), n_outputs = self.likelihood.loss.n_outputs
+        cdef Py_ssize_t t, solved, count = len(lams) + 2, n_outputs = self.likelihood.loss.n_outputs
         self.choose_from(selection_of(self.likelihood.design, columns), eager)
+        table = np.empty((count, 4))
+        coef = np.empty((count, n_outputs, self.columns.count))
+        gradient = np.empty((count, n_outputs, self.columns.count))
+        slopes = np.empty((count - 2, n_outputs, self.likelihood.loss.n_rows * wants_slopes))
         cdef Batch batch = Batch(
             count,
             <Point*>doubles(table, 4 * count),
             doubles(coef, count * self.n_slots),
             doubles(gradient, count * self.n_slots),
-            doubles(residuals, (count - 2) * n_outputs * self.likelihood.loss.n_rows),
+            doubles(slopes if wants_slopes else None, slopes.size),
         )
+        cdef const double* lam = doubles(lams, count - 2)
+        cdef const double* tolerance = doubles(tolerances, count - 2)
+        for t in range(2, count):
+            batch.points[t] = Point(lam[t - 2], tolerance[t - 2], 0, 0)
+        exchange(self, batch, past, 0, False)
         work = np.empty(2 * self.n_slots)
         self.safe, self.unverified = doubles(work, len(work)), False
         cdef Design design = self.likelihood.design
@@ -93,7 +101,33 @@ cdef class Descent(WorkingSet):
                 self.gram.may_be_rough = False
                 self.refresh()
                 solved = solve_batch(self, batch)
-        return solved
+        if solved == count - 2:
+            exchange(self, batch, past, count - 2, True)
+        return table[2:, 2], table[2:, 3], coef[2:], gradient[2:], slopes, solved
+
+
+cdef int exchange(Descent self, Batch batch, tuple past, Py_ssize_t first, bint keep) except -1:
+    """Copy `past` into the batch's two solutions from `first` or, to `keep` them, the other way."""
+    cdef Py_ssize_t t, j, at, width = self.likelihood.design.n_columns
+    cdef Py_ssize_t n_rows = 2 * self.likelihood.loss.n_outputs
+    cdef double* whole_coef = doubles(past[2], n_rows * width)
+    cdef double* whole_gradient = doubles(past[3], n_rows * width)
+    cdef double* coef = batch.coef + first * self.n_slots
+    cdef double* gradient = batch.gradient + first * self.n_slots
+    for t in range(2):
+        if keep:
+            past[0][t], past[1][t] = batch.points[first + t].lam, batch.points[first + t].loss
+        else:
+            batch.points[t].lam, batch.points[t].loss = past[0][t], past[1][t]
+    for t in range(n_rows):
+        for j in range(self.columns.count):
+            at = t * width + self.columns.ids[j]
+            if keep:
+                whole_coef[at], whole_gradient[at] = coef[j], gradient[j]
+            else:
+                coef[j], gradient[j] = whole_coef[at], whole_gradient[at]
+        coef, gradient = coef + self.columns.count, gradient + self.columns.count
+    return 0
 
 
 cdef Py_ssize_t solve_batch(Descent self, Batch batch) except -1 nogil:
@@ -212,10 +246,11 @@ cdef double update_hessian(Descent self, bint stale) except -1 nogil:
 
 cdef int correct(Descent self, Point* point) except -1 nogil:
     """Take proximal Newton steps from `coef`, and return whether they met the tolerance."""
-    cdef bint quadratic = self.likelihood.loss.quadratic, stale = False
+    cdef bint quadratic = self.likelihood.loss.quadratic, stale = False, is_evaluated = False
     cdef double allowed, noise, share, left, previous_gain = INFINITY
     for _ in range(MAX_ITERATIONS):
-        stale |= evaluate_downhill(self) > 0
+        stale |= not is_evaluated and evaluate_downhill(self) > 0
+        is_evaluated = False
         if not isfinite(self.objective):
             return False
         noise = 1e-24 * size_of_loss(self)
@@ -241,6 +276,12 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
             share = min(share, max(10.0, min(share, 100.0)) * self.gain / previous_gain)
         share = min(max(share, LEAST_LEFTOVER if self.uses_gram else 1e-3), MOST_LEFTOVER)
         left = share * self.gain + self.remaining
+        if left <= allowed and not self.uses_gram and self.gain > allowed:
+            # So long a step may have drawn in a column that was outside the set.
+            is_evaluated = evaluate_downhill(self) > 0 or self.misses_any()
+            if is_evaluated:
+                continue
+            self.gain = 0
         if left <= allowed:
             point.loss = self.objective - self.gain - self.total_penalty(self.coef)
             point.excess = left / self.objective if left > noise else 0

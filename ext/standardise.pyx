@@ -9,7 +9,7 @@ from oddsmith._kernels.arrays cimport data_of, doubles, indices
 from oddsmith._kernels.design cimport Design, Selection, selection_of
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
-from oddsmith._kernels.penalty cimport Penalty
+from oddsmith._kernels.penalty cimport Penalty, penalty_value
 
 cnp.import_array()
 
@@ -121,6 +121,21 @@ def tabulate(
             kept[width + n_free] = j + intercept
             n_free += 1
     return table, scales, lists[0, :n_kept], lists[1, :n_free], lists[2, :n_penalised]
+
+
+def penalty_of(cnp.ndarray table not None, cnp.ndarray columns not None, cnp.ndarray coef not None):
+    """Return the penalty, at a lambda of 1, of coefficients by column and output."""
+    cdef Py_ssize_t j, k, count = len(columns), n_outputs = coef.shape[1]
+    cdef const Penalty* penalty = <Penalty*>doubles(table, 4 * len(table))
+    cdef const Py_ssize_t* ids = indices(columns, count)
+    cdef const double* values = doubles(coef, count * n_outputs)
+    cdef double result = 0
+    for j in range(count):
+        if not 0 <= ids[j] < table.shape[0]:
+            raise IndexError(f"there is no column {ids[j]}")
+        for k in range(n_outputs):
+            result += penalty_value(&penalty[ids[j]], values[j * n_outputs + k])
+    return result
 
 
 def unshifted(Design design not None, columns, cnp.ndarray coef not None, double level):

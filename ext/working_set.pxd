@@ -28,6 +28,7 @@ cdef class WorkingSet:
     cdef int choose_from(self, Selection columns, bint eager) except -1
     cdef double total_penalty(self, const double* coef) noexcept nogil
     cdef int grow(self) except -1 nogil
+    cdef int misses_any(self) except -1 nogil
     cdef int affords_gram(self, Py_ssize_t size) except -1 nogil
     cdef int shed(self) except -1 nogil
     cdef int refresh(self) except -1 nogil

@@ -103,6 +103,10 @@ cdef class WorkingSet:
             penalties[i].l2 *= self.lam
         return 0
 
+    cdef int misses_any(self) except -1 nogil:
+        """Whether the gradient would move a coordinate that is not in the set."""
+        return admit(self, 1, True) > 0
+
     cdef int affords_gram(self, Py_ssize_t size) except -1 nogil:
         return size <= 600 or size <= MAX_GRAM and (
             self.insists_on_gram or size <= 4 * self.entries_per_column

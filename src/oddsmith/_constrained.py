@@ -17,6 +17,7 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._families import find_family
 from oddsmith._input import prepare
 from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.standardise import penalty_of
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model
 from oddsmith._options import read_count, read_flag, read_number, y_or_data
@@ -143,9 +144,10 @@ class _Route:
             _GAUSSIAN_TOLERANCE if self.fitter.family.name == "gaussian" else SINGLE_TOLERANCE
         )
         found = self.fitter.solve(np.array([lam]), tolerance)
-        coef, start = found.coef[0], int(scales.problem.recipe.intercept)
-        scaled = np.abs(coef[start:].T * scales.scale[found.columns[start:] - start])
-        norm = float((scaled**self.power).sum() ** (1 / self.power))
+        coef = found.coef[0]
+        norm = (penalty_of(scales.table, found.columns, coef) * self.power / scales.weight) ** (
+            1 / self.power
+        )
         return _Point(lam, norm, self._deviance(found.loss[0]), found.columns, coef)
 
     def _deviance(self, loss: float) -> float:

@@ -117,3 +117,18 @@ def test_one_fit_far_down_a_wide_path():
     lam = descent.lam_max(X, y) / 100
 
     assert descent.kkt_residual(X, y, om.elastic_net(X, y, lam=lam).coef, lam) < 1e-4 * lam
+
+
+@pytest.mark.parametrize("seed", [1, 6])
+def test_nested_factors_at_every_lambda(seed):
+    """Dense, the same columns are solved on a Gram matrix, which gives the optimum outright."""
+    rng = np.random.default_rng(seed)
+    a, b, c = (rng.integers(count, size=1000) for count in (333, 200, 50))
+    X = np.hstack([np.eye(codes.max() + 1)[codes] for codes in (a, b, c, a // 4, b // 2)])
+    y = response(rng, X, "gaussian")
+    paths = [om.path(each, y, family="gaussian") for each in (sparse.csc_array(X), X)]
+    reached, best = (
+        descent.objective(sparse.csc_array(X), y, path.coef, path.lam, family="gaussian")
+        for path in paths
+    )
+    assert reached == pytest.approx(best, rel=1e-7)

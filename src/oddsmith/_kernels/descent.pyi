@@ -8,9 +8,9 @@ class Descent:
     def run(
         self,
         columns: Indices,
-        table: Floats,
-        coef: Floats,
-        gradient: Floats,
-        residuals: Floats | None,
+        lams: Floats,
+        tolerances: Floats,
+        past: tuple[list[float], list[float], Floats, Floats],
+        wants_slopes: bool,
         eager: bool,
-    ) -> int: ...
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats, int]: ...

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from oddsmith._display import Report, Reported
 from oddsmith._glm.table import Table
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model
 from oddsmith._penalised.path import Path
@@ -105,6 +106,6 @@ class CVPath(Frozen, Reported):
     def _metric(self) -> Metric:
         return find_metric(self.metric, self.path._family)
 
-    @property
+    @lazy
     def _choices(self) -> tuple[int, int]:
         return one_se_choice(self.mean, self.se, self._metric.sign)

@@ -68,7 +68,7 @@ class Fitter:
     @lazy
     def tall(self) -> Tall | None:
         n_columns = self.problem.matrix.n_columns
-        if self.family.name == "gaussian" and self._reduces(n_columns) and not self._is_wide(1):
+        if self.family.name == "gaussian" and self._reduces(n_columns) and self._breadth <= 1:
             return Tall.of(self.problem, self.penalty, self.n_threads)
         return None
 
@@ -122,10 +122,12 @@ class Fitter:
             return self.wide or self.rotated
         return self.closed_form if n_lam > 1 or "tall" in vars(self) else None
 
-    def _is_wide(self, ratio: float) -> bool:
+    @lazy
+    def _breadth(self) -> float:
+        """The columns for each row that has weight."""
         _, n_rows, n_columns = self.problem.matrix
         weights = total_weights(self.problem)
-        return bool(n_columns > ratio * (n_rows if weights is None else np.count_nonzero(weights)))
+        return n_columns / (n_rows if weights is None else int(np.count_nonzero(weights)))
 
     def _reduces(self, size: int) -> bool:
         """Whether this is ridge, and a matrix of this size is worth reducing."""
@@ -136,7 +138,7 @@ class Fitter:
         return 2 * self.objective.design.n_sparse <= self.objective.design.n_columns
 
     def _reduces_rows(self, ratio: float) -> bool:
-        is_small = self._is_wide(ratio) and self._reduces(self.problem.matrix.n_rows)
+        is_small = self._breadth > ratio and self._reduces(self.problem.matrix.n_rows)
         return is_small and len(self.objective.shrunk) > 0
 
     def _by_rows(self) -> bool:
@@ -153,6 +155,6 @@ class Fitter:
             (self.penalty.l1_ratio == 0 or (self.family.name == "gaussian" and is_cheap))
             and self.family.name != "multinomial"
             and n_columns < _MAX_BY_ROWS
-            and not self._is_wide(0.25)
+            and self._breadth <= 0.25
             and bool(np.all(self.penalty.factor))
         )

@@ -278,7 +278,7 @@ def assemble(
         problem.recipe,
         scales.penalty.l1_ratio,
         relax,
-        read_only(2 * np.maximum(found.loss - floor, 0)),
+        read_only(2.0 * np.maximum(found.loss - floor, 0.0)),
         2 * max(scales.null_loss - floor, 0),
         read_only(found.excess),
         count_observations(problem),

@@ -53,8 +53,8 @@ class Solver:
         self.screen = objective.screen(objective.loss.n_outputs)
         self.everything = np.arange(design.n_columns) if design.by_rows else objective.kept
         self.lams, self.losses = [0.0, 0.0], [objective.null_loss] * 2
-        self.coef, self.gradient = np.empty((2, 2, *objective.start.shape))
-        self.coef[:], self.gradient[:] = objective.start, objective.null_gradient
+        self.coef = np.array([objective.start] * 2)
+        self.gradient = np.array([objective.null_gradient] * 2)
         if len(free) > design.intercept:
             self._run(free, np.zeros(1), np.array([_NULL_TOLERANCE]), check=False)
             likelihood.value_at(self.coef[1].take(free, axis=1), free)
@@ -71,17 +71,18 @@ class Solver:
             coef = self.coef[1:].take(free, axis=2).repeat(count, axis=0)
             yield Stretch(free, coef, np.array(self.losses[1:] * count), np.zeros(count))
             lams = lams[count:]
+        n_wanted, violators = len(lams), free
         lams, tolerances = self._with_waypoints(lams, tolerance)
-        violators = free
-        while len(lams):
+        while n_wanted:
             columns, count = self._plan(lams, tolerances, violators)
             stretch, violators = self._solve(columns, lams[:count], tolerances[:count])
-            count = len(stretch.loss)
-            wanted = (tolerances[:count] < _ROUGH).nonzero()[0]
-            lams, tolerances = lams[count:], tolerances[count:]
-            if len(wanted) < count:
-                stretch = Stretch(columns, *(part.take(wanted, axis=0) for part in stretch[1:]))
+            _, coef, loss, excess = stretch
+            if len(lams) > n_wanted:
+                wanted = (tolerances[: len(loss)] < _ROUGH).nonzero()[0]
+                stretch = Stretch(columns, coef.take(wanted, 0), loss[wanted], excess[wanted])
             yield stretch
+            n_wanted -= len(stretch.loss)
+            lams, tolerances = lams[len(loss) :], tolerances[len(loss) :]
 
     def _with_waypoints(self, lams: Floats, tolerance: float) -> tuple[Floats, Floats]:
         """Return the lambdas to solve, and the tolerance of each."""
@@ -189,25 +190,18 @@ class Solver:
         self, columns: Indices, lams: Floats, tolerances: Floats, check: bool
     ) -> tuple[Stretch, Floats, Floats]:
         loss = self.objective.loss
-        shape = len(lams) + 2, loss.n_outputs, len(columns)
-        coef, gradient, table = np.empty(shape), np.empty(shape), np.empty((len(lams) + 2, 4))
-        coef[:2], gradient[:2] = self.coef.take(columns, 2), self.gradient.take(columns, 2)
-        all_lams, asked, losses, excess = table.T
-        all_lams[:2], all_lams[2:], asked[2:], losses[:2] = self.lams, lams, tolerances, self.losses
-        residuals = np.empty((len(lams) * check, loss.n_outputs, loss.n_rows))
         # With many rows, each addition to the Gram matrix costs a pass: make them all at once.
         n_slots = loss.n_outputs * len(columns)
         is_tall = loss.n_rows > n_slots * (1 if loss.quadratic and not check else 20)
         design = self.objective.design
         eager = n_slots <= _FEW_COLUMNS or design.by_rows or (is_tall and not design.n_sparse)
-        solved = self.descent.run(
-            columns, table, coef, gradient, residuals if check else None, eager
+        past = self.lams, self.losses, self.coef, self.gradient
+        losses, excess, coef, gradient, residuals, solved = self.descent.run(
+            columns, lams, tolerances, past, check, eager
         )
         if solved < len(lams):
             raise ConvergenceError(
                 f"the fit did not converge at lam={lams[solved]:.6g}: with so little penalty on "
                 "some columns, the data may be separated"
             )
-        self.coef[:, :, columns], self.gradient[:, :, columns] = coef[-2:], gradient[-2:]
-        self.lams, self.losses = all_lams[-2:].tolist(), losses[-2:].tolist()
-        return Stretch(columns, coef[2:], losses[2:], excess[2:]), gradient[2:], residuals
+        return Stretch(columns, coef, losses, excess), gradient, residuals

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -113,7 +114,8 @@ def numbered(labels: NDArray[Any]) -> Indices:
 def _partition(ids: Indices) -> Folds:
     # A stable sort of short integers is a radix sort.
     order = ids.astype(np.min_scalar_type(ids.max())).argsort(kind="stable")
-    return Folds(np.split(order, np.bincount(ids).cumsum()[:-1]), None, len(ids))
+    ends = accumulate(np.bincount(ids).tolist(), initial=0)
+    return Folds([order[start:stop] for start, stop in pairwise(ends)], None, len(ids))
 
 
 def _from_pairs(pairs: Any, n_rows: int, kept: Indices | None) -> Folds:

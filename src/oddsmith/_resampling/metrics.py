@@ -6,6 +6,7 @@ output for every class. Binomial counts score as the single trials would.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -49,9 +50,11 @@ def one_se_choice(mean: Floats, se: Floats, sign: int = 1) -> tuple[int, int]:
     """Return the best fit, and the first within a standard error of it. Simpler fits come first."""
     loss = np.where(np.isnan(mean), np.inf, sign * mean)
     # Scores that differ by rounding alone are tied.
-    limit = loss.min() + 1e-13 * abs(loss.min())
+    least = float(loss.min())
+    limit = least + 1e-13 * abs(least)
     best = int((loss <= limit).argmax())
-    return best, int((loss <= limit + np.nan_to_num(se[best])).argmax())
+    margin = min(float(se[best]), sys.float_info.max) if se[best] >= 0 else 0.0
+    return best, int((loss <= limit + margin).argmax())
 
 
 def mean_deviance(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:

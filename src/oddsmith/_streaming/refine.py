@@ -77,10 +77,10 @@ def _minimise_model(
     design = Design(Matrix((np.broadcast_to(0.0, (size, size)),), size, size), False, n_threads)
     model = Summed(design, Gaussian(np.zeros(size)), sums)
     model.start_at(start)
-    coef, slopes = np.tile(start, (3, 1)), np.tile(gradient, (3, 1))
-    points = np.tile([1.0, _MODEL_TOLERANCE, value, 0.0], (3, 1))
-    solved = Descent(model, table).run(np.arange(size), points, coef, slopes, None, True)
-    return coef[2] if solved else None
+    past = [1.0, 1.0], [value, value], np.tile(start, (2, 1)), np.tile(gradient, (2, 1))
+    lams, tolerances = np.array([[1.0], [_MODEL_TOLERANCE]])
+    solved = Descent(model, table).run(np.arange(size), lams, tolerances, past, False, True)[-1]
+    return past[2][1] if solved else None
 
 
 class Refiner:
