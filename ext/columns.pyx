@@ -175,6 +175,58 @@ def exact_floats(cnp.ndarray whole not None):
     return result if widen(whole, <double*>cnp.PyArray_DATA(result)) else None
 
 
+# Lines of contiguous integers, some bytes apart, and where they go.
+cdef struct Lines:
+    const char* data
+    float* out
+    Py_ssize_t count, length, gap, per_task
+    bint is_exact
+
+
+cdef int narrow_lines(void* context, Py_ssize_t task, int slot) except -1 nogil:
+    cdef Lines lines = (<Lines*>context)[0]
+    cdef Py_ssize_t i, line, first = task * lines.per_task, length = lines.length
+    cdef Py_ssize_t count = min(lines.per_task, lines.count - first) * lines.is_exact
+    cdef const int64_t* values
+    cdef float* out
+    cdef uint64_t spread = 0
+    if lines.gap == 8 * length:
+        count, length = 1, count * length
+    for line in range(first, first + count):
+        values = <const int64_t*>(lines.data + line * lines.gap)
+        out = lines.out + line * lines.length
+        for i in range(length):
+            spread |= <uint64_t>values[i] + (1 << 24)
+            out[i] = <int32_t>values[i]
+    if spread >> 25:
+        (<Lines*>context).is_exact = False
+    return 0
+
+
+def exact_singles(cnp.ndarray whole not None, int n_threads=1):
+    """Convert a matrix of small integers to float32, which takes half the room of float64.
+
+    Return None if that might round, or if it is of an unusual type or layout.
+    """
+    if whole.ndim != 2 or not (cnp.PyArray_ISINTEGER(whole) or cnp.PyArray_ISBOOL(whole)):
+        return None
+    if cnp.PyArray_ITEMSIZE(whole) <= 2:
+        return whole.astype("f")
+    cdef int along = whole.strides[0] != 8 or whole.shape[0] == 1
+    if not (cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(whole), cnp.NPY_INT64)
+            and cnp.PyArray_ISBEHAVED_RO(whole) and whole.strides[along] == 8):
+        return None
+    result = cnp.PyArray_EMPTY(2, whole.shape, cnp.NPY_FLOAT32, not along)
+    cdef Lines lines = Lines(
+        cnp.PyArray_BYTES(whole), <float*>cnp.PyArray_DATA(result), whole.shape[1 - along],
+        whole.shape[along], whole.strides[1 - along], 8 * BAND // (whole.shape[along] + 1) + 1,
+        True,
+    )
+    with nogil:
+        pool.run(narrow_lines, &lines, (lines.count - 1) // lines.per_task + 1, n_threads)
+    return result if lines.is_exact else None
+
+
 cdef bint start_run(Run* run, object block) except -1:
     """Describe a float vector or matrix; return False for anything else."""
     if not (cnp.PyArray_Check(block) and is_kernel_ready(block)):

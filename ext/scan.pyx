@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY, NAN, isnan
+from libc.math cimport INFINITY, NAN, isnan, sqrt
 from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
@@ -35,6 +35,8 @@ cpdef enum Outcome:
 
 cdef enum:
     MARKERS_PER_TASK = 16
+
+cdef double LEAST_SHARE = 1e-3  # of a sum of squares that may be left after a subtraction
 
 cdef struct Result:
     double coef, se, loss, outcome
@@ -181,3 +183,40 @@ def fit_markers(Design markers not None, list fitters not None, columns):
     with nogil:
         pool.run(fit_group, &job, n_tasks, n_threads)
     return results
+
+
+def fit_by_sums(
+    cnp.ndarray sums not None, Design markers not None, Loss loss not None, double value
+):
+    """Like `fit_markers` for least squares, with a list of those whose sums lost their digits.
+
+    `sums` has the markers' products with the weights, the slopes and each orthonormal covariate,
+    and then their squares. `value` is the loss without a marker.
+    """
+    cdef Py_ssize_t j, k, width = markers.n_columns, last = len(sums) - 1
+    cdef const double* rows = doubles(sums, max(last + 1, 3) * width)
+    results, doubtful = np.empty((width - markers.intercept, 4)), []
+    cdef Result* result = <Result*>doubles(results, results.size)
+    cdef double spread, least, slope
+    for j in range(markers.intercept, width):
+        slope, spread = rows[width + j], rows[last * width + j]
+        least = LEAST_SHARE * spread + 1e-200
+        least += 1e-20 * loss.total_weight * markers.columns[j].shift * markers.columns[j].shift
+        for k in range(2, last):
+            spread -= rows[k * width + j] * rows[k * width + j]
+        result.coef, result.se, result.outcome = -slope / spread, 1 / sqrt(spread), <int>FITTED
+        result.loss = value + result.coef * slope / 2
+        if not (spread > least and result.loss > LEAST_SHARE * value):
+            doubtful.append(j - markers.intercept)
+        result += 1
+    return results, doubtful
+
+
+def scale_errors(cnp.ndarray results not None, cnp.ndarray df_residual not None):
+    """Give least-squares results their dispersions, and put `df_residual` in the loss's place."""
+    cdef Py_ssize_t j, count = len(df_residual)
+    cdef Result* result = <Result*>doubles(results, 4 * count)
+    cdef const double* spare = doubles(df_residual, count)
+    for j in range(count):
+        result[j].se *= sqrt(2 * max(result[j].loss, 0) / spare[j]) if spare[j] > 0 else NAN
+        result[j].loss = spare[j]

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from oddsmith._input import prepare, refuse_non_finite, take_columns, take_rows, to_dense
+from oddsmith._input.arrays import array_matrix
 
 X = np.array([[1.0, 0, 2], [0, 0, 3], [4, 5, 0], [0, 6, 7]])
 Y = np.array([0, 1, 0, 1])
@@ -34,7 +35,7 @@ def unaligned(X):
 )
 def test_other_arrays_are_converted(array):
     (block,) = logit(array).matrix.blocks
-    assert block.dtype == np.dtype("=f8") and block.flags.aligned
+    assert block.dtype in (np.dtype("=f4"), np.dtype("=f8")) and block.flags.aligned
     assert_array_equal(block, X)
 
 
@@ -137,3 +138,16 @@ def test_subsets_of_every_storage(data):
         assert_array_equal(to_dense(take_rows(matrix, rows)), dense[rows])
     for columns in range(0, matrix.n_columns, 2), range(1, matrix.n_columns, 3), []:
         assert_array_equal(to_dense(take_columns(matrix, columns)), dense[:, columns])
+
+
+@pytest.mark.parametrize("largest", [3, 2**24 - 1, 2**24 + 1, -(2**24) - 1, 2**32 + 1, 2**52 + 1])
+@pytest.mark.parametrize("shape", [(1, 5), (5, 1), (70, 9), (30_000, 7), (3, 70_000)])
+def test_integers_are_converted_exactly(largest, shape):
+    whole = np.random.default_rng(0).integers(-99, 99, shape)
+    whole[-1, -1] = largest
+    wider = np.tile(whole, (2, 2))
+    views = wider[shape[0] :, shape[1] :], np.asfortranarray(wider)[shape[0] :, shape[1] :]
+    for X in whole, np.asfortranarray(whole), whole[::-1], whole[:, ::-1], *views:
+        (block,) = array_matrix(X, "X", n_threads=2).blocks
+        assert_array_equal(block.astype(np.int64), X)
+    assert array_matrix(whole, "X").blocks[0].itemsize == (4 if abs(largest) < 2**24 else 8)

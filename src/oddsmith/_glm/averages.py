@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from oddsmith._glm.fit import Fit
-from oddsmith._glm.training import fitted_weights
+from oddsmith._glm.training import fitted_extras
 from oddsmith._input.blocks import to_dense
 from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.evaluate import Evaluator
@@ -52,19 +52,20 @@ class Rows:
 
     def __init__(self, fit: Fit, data: Any, weights: Any, offset: Any, n_threads: int) -> None:
         self.fit, self.layout, self.n_threads = fit, fit.recipe.layout, n_threads
-        extras = {"weights": fitted_weights(fit, weights), "offset": offset}
+        extras = fitted_extras(fit, weights, offset)
         require_in_memory(data)
-        again = read_again(fit.recipe, data, None, extras, fit.n_dropped > 0, ())
+        again = read_again(fit.recipe, data, None, extras, fit.n_dropped > 0)
         self.matrix, self.offset, self.data, rows = again
         self.n_rows, self.given_offset = self.matrix.n_rows, rows.offset
         self.design = Design(self.matrix, fit.recipe.intercept, n_threads)
-        counts = rows.weights
-        self.shares = (
-            np.full(self.n_rows, 1 / self.n_rows) if counts is None else counts / counts.sum()
-        )
-        coef = fit.coef.reshape(len(fit.coef), -1)
-        self.states = np.full(len(coef), FINITE)
+        if rows.weights is None:
+            self.shares = np.empty(self.n_rows)
+            self.shares.fill(1 / self.n_rows)
+        else:
+            self.shares = rows.weights / rows.weights.sum()
+        self.states = np.array([FINITE]).repeat(len(fit.coef))
         if fit._finite is not None:
+            coef = fit.coef.reshape(len(fit.coef), -1)
             self.states[np.isinf(coef).any(axis=1)] = SEPARATED
             self.states[np.isnan(coef).any(axis=1)] = ALIASED
         # A separating direction rides along as further outputs.
@@ -78,10 +79,11 @@ class Rows:
         return Evaluator(self.fit.recipe.read(self.data), self.layout.constants)
 
     def linear_slopes(self, columns: Indices) -> Effects:
-        """Average the derivatives by variables that are columns. They share a few passes."""
-        slopes, bends = self._unit_slopes
+        """Average the derivatives by variables that are columns, which share a few passes."""
+        slopes, bends = self._unit_slopes()
         change = self.fit._weights.take(columns, 1)
-        gradient = np.einsum("ckmj,kv->vcmj", bends, change)
+        gradient = (change.T @ bends.reshape(*slopes.shape, -1)).swapaxes(0, 1)
+        gradient = gradient.reshape(len(columns), *bends.shape[1:])
         gradient[np.arange(len(columns)), :, :, columns] += slopes
         return Effects((slopes @ change).T, gradient, self.states[columns])
 
@@ -93,7 +95,7 @@ class Rows:
         change += sum(slopes_of(node, self.evaluator, name)[0] for node in offsets)
         parts = [
             self._part(*part)
-            for part in matrix_slopes(self.layout, self.evaluator, self.n_rows, name, features)
+            for part in matrix_slopes(self.fit.recipe, self.evaluator, self.n_rows, name, features)
         ]
         for design, columns in parts:
             change += multiply(design, weights.take(columns, 1))
@@ -108,12 +110,14 @@ class Rows:
 
     def contrasts(self, name: str, levels: tuple[Any, ...], features: set[int]) -> Effects:
         """Average the mean with every row at each level, less that with every row at the first."""
-        layout, own = terms_with(self.layout, features)
+        layout, own = terms_with(self.fit.recipe, features)
         nodes = [layout.features[part.feature].node for t in layout.terms for part in t.parts]
         is_alone = set(names_in(*nodes)) == {name} and name not in names_in(*layout.offsets)
         settings = self._shifted if is_alone else self._rebuilt
         columns = own + self.fit.recipe.intercept
-        others = np.delete(np.arange(self.design.n_columns), columns)
+        is_other = np.ones(self.design.n_columns, np.bool_)
+        is_other[columns] = False
+        others = is_other.nonzero()[0]
         rest = multiply(self.design, self.coef.take(others, 1), others)[:, None]
         size = len(self.fit._weights)
         value, state = np.empty((len(levels), size)), np.empty(len(levels), np.intp)
@@ -156,7 +160,6 @@ class Rows:
             state = self._state(design, columns)
             yield slice(code, code + 1), eta, partial(_by_columns, design), state
 
-    @cached_property
     def _unit_slopes(self) -> tuple[Floats, Floats]:
         """The average derivatives (mean, output) by each output, and their gradients."""
         size = len(self.fit._weights)
@@ -165,7 +168,10 @@ class Rows:
             unit = np.zeros((size, 1))
             unit[k] = 1
             for c, (first, second) in enumerate(self._derivatives(unit)):
-                value[c, k], gradient[c, k] = first[k].sum(), correlate(self.design, second)
+                value[c, k], gradient[c, k] = (
+                    np.add.reduce(first[k]),
+                    correlate(self.design, second),
+                )
         return value, gradient
 
     def _averages(self, eta: Floats) -> Iterator[tuple[Floats, Floats]]:

@@ -20,7 +20,7 @@ def residuals(training: Training, type: str) -> Floats:
 
 
 def _of_one_output(training: Training, kind: str) -> Floats:
-    family, problem, loss = training.fit._family, training.problem, training.target.loss
+    family, problem, loss = training.fit._family, training.given, training.target.loss
     options = _KINDS[kind], problem.trials is not None, training.n_threads
     values: Floats = training.evaluated(lambda eta: (to_residuals(loss, eta, *options), eta[0]))
     if (moves := training.moves()) is not None:
@@ -35,7 +35,7 @@ def _of_one_output(training: Training, kind: str) -> Floats:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _of_classes(training: Training, kind: str) -> Floats:
-    fit, problem, loss = training.fit, training.problem, training.target.loss
+    fit, problem, loss = training.fit, training.given, training.target.loss
     outputs = training.evaluated(lambda eta: (2 * loss.derivatives(eta)[0], eta))
     eta = np.vstack([np.zeros(loss.n_rows), outputs])
     if problem.offset is not None:

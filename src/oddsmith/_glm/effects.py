@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import count, filterfalse
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,7 @@ import numpy as np
 from oddsmith._glm.averages import ALIASED, FINITE, Rows
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.table import Table, wald_columns
-from oddsmith._input import Recipe
 from oddsmith._input.factors import listed
-from oddsmith._input.slopes import features_using
-from oddsmith._input.syntax import names_in
 from oddsmith._kernels.elementwise import row_lengths
 from oddsmith._kernels.pool import thread_count
 
@@ -28,32 +25,31 @@ def marginal_effects(
     offset: Any,
     n_threads: int | None,
 ) -> Table:
-    root, using = fit._checked_root(), features_using(fit.recipe.layout)
+    root, using = fit._checked_root(), fit.recipe.features_using
     names = [variables] if isinstance(variables, str) else using if variables is None else variables
-    for name in names:
-        if name not in using:
-            raise ValueError(f"{name!r} is not among the variables {listed(tuple(using))}")
+    for name in filterfalse(using.__contains__, names):
+        raise ValueError(f"{name!r} is not among the variables {listed(tuple(using))}")
     if not len(names):
         raise ValueError("there are no variables to take the effects of")
     rows = Rows(fit, data, weights, offset, thread_count(n_threads))
-    linear, levels_of = _linear_columns(fit.recipe, using), fit.recipe.variables
-    parts, labels = [], []
-    owners: list[str] = []
-    for is_linear, run in groupby(names, linear.__contains__):
-        group = list(run)
-        if is_linear:
-            parts.append(rows.linear_slopes(np.array([linear[name] for name in group])))
-        for name in group:
-            if (levels := levels_of[name]) is not None:
-                parts.append(rows.contrasts(name, levels, using[name]))
-                labels += [f"{name}: {label} vs {levels[0]}" for label in levels[1:]]
-            else:
-                parts += [] if is_linear else [rows.slope(name, using[name])]
-                labels.append(name)
-            owners += [name] * (len(labels) - len(owners))
-    value, gradient, state = (
-        parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    )
+    linear, levels_of = fit.recipe.own_columns, fit.recipe.variables
+    labels = list(filter(linear.__contains__, names))
+    parts = [rows.linear_slopes(np.array([linear[name] for name in labels]))] if labels else []
+    owners = labels.copy()
+    for name in filterfalse(linear.__contains__, names):
+        if (levels := levels_of[name]) is None:
+            parts.append(rows.slope(name, using[name]))
+            labels.append(name)
+        else:
+            parts.append(rows.contrasts(name, levels, using[name]))
+            labels += [f"{name}: {label} vs {levels[0]}" for label in levels[1:]]
+        owners += [name] * (len(labels) - len(owners))
+    value, gradient, state = parts[0]
+    if len(parts) > 1:
+        # The linear variables went first, together.
+        order = np.argsort(list(map(dict(zip(names, count())).__getitem__, owners)), kind="stable")
+        value, gradient, state = (np.concatenate(each)[order] for each in zip(*parts, strict=True))
+        labels, owners = ([each[i] for i in order] for each in (labels, owners))
     along = gradient[:, :, fit._has_baseline :].reshape(value.size, len(root)) @ root
     se, notes = row_lengths(along).reshape(value.shape), {}
     for i in (state != FINITE).nonzero()[0]:
@@ -66,16 +62,3 @@ def marginal_effects(
     columns = wald_columns(value.T.ravel(), se.T.ravel(), level, fit._df_of_t)
     title = f"Average marginal effects on the mean, with {100 * level:g}% intervals"
     return Table(title, tuple(labels), columns, (*notes.values(),))
-
-
-def _linear_columns(recipe: Recipe, using: dict[str, set[int]]) -> dict[str, int]:
-    """The numeric variables that have a column of their own, and enter in no other way."""
-    layout = recipe.layout
-    shared = {part.feature for t in layout.terms if len(t.parts) > 1 for part in t.parts}
-    in_offsets, columns = names_in(*layout.offsets), {}
-    for term in layout.terms:
-        node, levels = layout.features[feature := term.parts[0].feature]
-        is_plain = node.kind == "name" and levels is None and feature not in shared
-        if is_plain and len(using[node.value]) == 1 and node.value not in in_offsets:
-            columns[node.value] = recipe.terms[term.label].start + recipe.intercept
-    return columns

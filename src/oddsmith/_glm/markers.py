@@ -19,10 +19,11 @@ from oddsmith._input.evaluate import column_title
 from oddsmith._input.vectors import check_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import moments, multiply
-from oddsmith._kernels.scan import Fitter, Outcome, fit_markers
+from oddsmith._kernels.scan import Fitter, Outcome, fit_by_sums, fit_markers, scale_errors
 from oddsmith._matrix import Floats, Matrix
 
-_LEAST_SHARE = 1e-3  # of a sum of squares that may be left after a subtraction
+# NumPy takes much longer to compare with an enumeration's member.
+_UNSETTLED = int(Outcome.UNSETTLED)
 
 
 class NullModel:
@@ -62,38 +63,32 @@ class NullModel:
 
     def fit(self, markers: Matrix, labels: Sequence[int | str]) -> Floats:
         """Return a row (coefficient, standard error, degrees of freedom, Outcome) for each."""
-        design = Design(markers, False, self.n_threads)
         if self.loss.quadratic:
-            results = self._least_squares(markers, design)
-        else:
+            results, is_settled = self._least_squares(markers)
+            if is_settled:
+                return results
+        design = Design(markers, False, self.n_threads)
+        if not self.loss.quadratic:
             results = fit_markers(design, self.fitters, None)
-        for j in (results[:, 3] == Outcome.UNSETTLED).nonzero()[0].tolist():
+        for j in (results[:, 3] == _UNSETTLED).nonzero()[0].tolist():
             results[j] = self._fit_with_care(design, j, labels[j])
         return results
 
-    @np.errstate(all="ignore")
-    def _least_squares(self, markers: Matrix, design: Design) -> Floats:
-        """Fit from one pass over the markers, but for those whose sums would lose their digits."""
+    def _least_squares(self, markers: Matrix) -> tuple[Floats, bool]:
+        """Fit from one pass over the markers, and say whether that did for all of them."""
         intercept, weights = self.problem.recipe.intercept, self.loss.row_weights
-        centred = Design(markers, True, self.n_threads, True, weights) if intercept else design
-        sums = moments(centred, self.probes)[:, intercept:]
-        slopes, along, squares = sums[1], sums[2:-1], sums[-1]
-        spread = squares - np.einsum("kj,kj->j", along, along)
-        results = np.empty((markers.n_columns, 4))
-        coef, se, loss, outcome = results.T
-        coef[:], se[:], outcome[:] = -slopes / spread, spread**-0.5, Outcome.FITTED
-        loss[:] = self.value + coef * slopes / 2
-        least = _LEAST_SHARE * squares + 1e-200
-        least += 1e-20 * self.loss.total_weight * centred.shift[intercept:] ** 2
-        doubtful = (~((spread > least) & (loss > _LEAST_SHARE * self.value))).nonzero()[0]
-        spare = np.full(len(results), float(self.df_residual))
-        if len(doubtful):
-            results[doubtful] = fit_markers(design, self.fitters, doubtful)
-            for j in np.flatnonzero(np.isnan(squares) & self.drop).tolist():
+        centred = Design(markers, intercept, self.n_threads, True, weights)
+        sums = moments(centred, self.probes)
+        results, doubtful = fit_by_sums(sums, centred, self.loss, self.value)
+        spare = np.empty(len(results))
+        spare.fill(self.df_residual)
+        if doubtful:
+            design = Design(markers, False, self.n_threads)
+            results[doubtful] = fit_markers(design, self.fitters, np.array(doubtful, np.intp))
+            for j in np.flatnonzero(np.isnan(sums[-1, intercept:]) & self.drop).tolist():
                 spare[j] = count_observations(self._with(design, j)) - len(self.covariates) - 1
-        se *= np.sqrt(2 * np.maximum(loss, 0) / np.where(spare > 0, spare, np.nan))
-        results[:, 2] = spare
-        return results
+        scale_errors(results, spare)
+        return results, not doubtful
 
     def _with(self, markers: Design, j: int) -> Problem:
         """The problem that has marker j as its last column."""

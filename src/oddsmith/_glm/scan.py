@@ -141,7 +141,7 @@ def scan(
     names = None if table is None else table.names
     null = NullModel(problem, distribution, missing == "drop", threads)
     parts, first, n_rows = [], 0, len(problem.y) + problem.n_dropped
-    for block in _blocks(markers, table, n_rows):
+    for block in _blocks(markers, table, n_rows, threads):
         check_length(block.n_rows, n_rows, "markers")
         block = block if problem.rows is None else take_rows(block, problem.rows)
         labels = range(first, first + block.n_columns)
@@ -153,7 +153,7 @@ def scan(
     return Scan(
         read_only(coef),
         read_only(se),
-        read_only(outcome == Outcome.FITTED_BY_FIRTH),
+        read_only(outcome == int(Outcome.FITTED_BY_FIRTH)),
         read_only(df_residual) if family == "gaussian" else None,
         family,
         problem.classes[1] if problem.classes and problem.trials is None else None,
@@ -161,9 +161,9 @@ def scan(
     )
 
 
-def _blocks(markers: Any, table: Any, n_rows: int) -> Iterator[Matrix]:
+def _blocks(markers: Any, table: Any, n_rows: int, n_threads: int) -> Iterator[Matrix]:
     """Yield the markers some columns at a time, so that small integers are never widened whole."""
-    width = _BLOCK_VALUES // n_rows + 1
+    width = max(_BLOCK_VALUES // n_rows, 256)
     if table is not None and len(table.names) <= width and (whole := table.as_matrix(True)):
         yield whole
     elif table is not None:
@@ -174,8 +174,7 @@ def _blocks(markers: Any, table: Any, n_rows: int) -> Iterator[Matrix]:
             )
             yield Matrix(blocks, count, len(columns))
     elif isinstance(markers, np.ndarray) and markers.ndim == 2:
-        width = max(width, 256)
         for first in range(0, markers.shape[1], width):
-            yield array_matrix(markers[:, first : first + width], "markers")
+            yield array_matrix(markers[:, first : first + width], "markers", n_threads=n_threads)
     else:
         yield array_matrix(markers, "markers")

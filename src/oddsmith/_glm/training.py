@@ -13,6 +13,7 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._glm.estimate import Estimate, estimate
 from oddsmith._glm.influence import Influence
 from oddsmith._input import Problem, refuse_non_finite
+from oddsmith._input.arrays import for_solvers
 from oddsmith._input.problem import prepare_again
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.elementwise import row_lengths
@@ -47,11 +48,14 @@ def as_sample(problem: Problem) -> Problem:
     return problem._replace(weights=weights)
 
 
-def fitted_weights(fit: Fit, weights: Any) -> Any:
-    """Return the weights given, or else the name of the column that the fit took them from."""
-    if weights is None and fit._weighted and fit._weights_column is None:
-        raise ValueError("the model was fitted with an array of weights: pass weights= too")
-    return fit._weights_column if weights is None else weights
+def fitted_extras(fit: Fit, weights: Any, offset: Any) -> dict[str, Any]:
+    """Return those that are given; for the weights, else the column that the fit took them from."""
+    extras = {} if offset is None else {"offset": offset}
+    if weights is not None or fit._weighted:
+        if weights is None and fit._weights_column is None:
+            raise ValueError("the model was fitted with an array of weights: pass weights= too")
+        extras["weights"] = fit._weights_column if weights is None else weights
+    return extras
 
 
 class Training:
@@ -68,12 +72,19 @@ class Training:
     ) -> None:
         require_in_memory(data)
         self.fit, self.n_threads = fit, thread_count(n_threads)
-        extras = {"weights": fitted_weights(fit, weights), "offset": offset}
-        extras["cluster"] = fit._cluster_column if fit.n_dropped else None
+        extras = fitted_extras(fit, weights, offset)
+        if fit.n_dropped and fit._cluster_column is not None:
+            extras["cluster"] = fit._cluster_column
         problem, self.n_given = prepare_again(fit.recipe, data, y, extras, fit.n_dropped > 0)
-        self.problem = problem = as_sample(problem) if fit.weight_kind == "sampling" else problem
+        # Its matrix is only for `linear_predictors`, which takes more kinds than a solver does.
+        self.given = problem = as_sample(problem) if fit.weight_kind == "sampling" else problem
         self._require("number of observations", count_observations(problem), fit.n_obs)
         self.target, self.floor = fit._family.target(problem), fit._family.floor(problem)
+
+    @cached_property
+    def problem(self) -> Problem:
+        matrix = for_solvers(self.given.matrix)
+        return self.given if matrix is self.given.matrix else self.given._replace(matrix=matrix)
 
     @cached_property
     def found(self) -> Estimate:
@@ -111,23 +122,23 @@ class Training:
 
     def moves(self) -> Floats | None:
         """How far each row moves along the separating direction, if there is one."""
-        return self.fit._moves(self.problem.matrix, self.n_threads)
+        return self.fit._moves(self.given.matrix, self.n_threads)
 
     def influence(self) -> Influence:
         """Use the fit's own covariance where that keeps its digits, and otherwise fit again."""
-        fit, problem = self.fit, self.problem
+        fit = self.fit
         if fit.cov_type == "model" and fit._finite is None and not fit.firth and fit.dispersion > 0:
-            design = Design(problem.matrix, fit.recipe.intercept, self.n_threads)
+            design = Design(for_solvers(self.given.matrix), fit.recipe.intercept, self.n_threads)
             root = fit._checked_root() / math.sqrt(fit.dispersion)
             influence = Influence(design, self.target.loss, self._products(), root)
             if self._is_fitted(2 * (influence.value - self.floor)):
                 information = [moments(design, weights)[1] for weights in influence.curvature]
-                if np.concatenate(information) @ row_lengths(root) ** 2 < _MAX_INFLATION:
+                if np.vdot(information, row_lengths(root) ** 2) < _MAX_INFLATION:
                     return influence
         return Influence.at(self.found)
 
     def _products(self) -> Floats:
-        fit, problem = self.fit, self.problem
+        fit, problem = self.fit, self.given
         if problem.rows is not None:
             refuse_non_finite(problem.matrix, fit.recipe, problem.rows)
         coef = fit._weights[fit._has_baseline :]
@@ -141,10 +152,10 @@ class Training:
 
     def in_place(self, values: Floats) -> Floats:
         """Give the rows that were dropped NaN, so that the result lines up with the data."""
-        if self.problem.rows is None:
+        if self.given.rows is None:
             return values
         padded = np.full((self.n_given, *values.shape[1:]), np.nan)
-        padded[self.problem.rows] = values
+        padded[self.given.rows] = values
         return padded
 
     def _require(self, what: str, given: float, fitted: float, tolerance: float = 1e-9) -> None:

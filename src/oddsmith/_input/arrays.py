@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from oddsmith._input.columns import as_array, library_of, read_column, unsupported
 from oddsmith._input.vectors import as_float64, float_vector
-from oddsmith._kernels.columns import is_kernel_ready
-from oddsmith._matrix import Matrix
+from oddsmith._kernels.columns import exact_singles, is_kernel_ready
+from oddsmith._matrix import Codes, Matrix
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
 
-def array_matrix(X: Any, name: str, keep_rows: bool = False) -> Matrix:
+def array_matrix(X: Any, name: str, keep_rows: bool = False, n_threads: int = 1) -> Matrix:
     """Wrap an array. A vector is one column; masked values become NaN. Values are not scanned."""
     block: NDArray[Any] | csc_array
     if type(X) is not np.ndarray and library_of(X) == "scipy":
@@ -24,9 +24,17 @@ def array_matrix(X: Any, name: str, keep_rows: bool = False) -> Matrix:
 
         block = canonical_sparse(X, name, keep_rows)
     else:
-        block = dense_block(X, name)
+        block = dense_block(X, name, n_threads)
     n_rows, n_columns = block.shape
     return Matrix((block,) if n_columns else (), n_rows, n_columns)
+
+
+def for_solvers(matrix: Matrix) -> Matrix:
+    """Convert a matrix from `Recipe.matrix(..., once=True)`, if it is still the user's array."""
+    only = matrix.blocks[0] if len(matrix.blocks) == 1 else None
+    if only is None or type(only) is Codes or (type(only) is np.ndarray and is_kernel_ready(only)):
+        return matrix
+    return array_matrix(only, "X")
 
 
 def is_plain_array(X: Any) -> bool:
@@ -37,7 +45,7 @@ def is_plain_array(X: Any) -> bool:
     return is_compressed and len(X.shape) == 2 and X.dtype.kind in "biuf"
 
 
-def dense_block(X: Any, name: str) -> NDArray[Any]:
+def dense_block(X: Any, name: str, n_threads: int = 1) -> NDArray[Any]:
     if type(X) is not np.ndarray:
         if isinstance(X, np.ma.MaskedArray):
             block = dense_block(X.filled(0), name)
@@ -50,7 +58,8 @@ def dense_block(X: Any, name: str) -> NDArray[Any]:
     if is_kernel_ready(array):
         return array
     if array.dtype.kind in "biuf":
-        return as_float64(array, name)
+        singles = exact_singles(array, n_threads)
+        return as_float64(array, name) if singles is None else singles
     if array.dtype.kind not in "OUST":
         raise unsupported(name, array.dtype)
     block = np.empty(array.shape, order="F")

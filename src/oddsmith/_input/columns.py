@@ -189,13 +189,14 @@ def _from_pandas(series: Any, name: str) -> Column:
         values: NDArray[Any] = series.to_numpy()
         return values if dtype.kind in "biuf" else read_column(values, name)
 
+    array = getattr(series, "array", series)
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return _from_arrow(array.__arrow_array__(), name)
+
     import pandas as pd
 
-    array = getattr(series, "array", series)
     if isinstance(dtype, pd.CategoricalDtype):
         return declared_factor(array.codes, dtype.categories.tolist())
-    if isinstance(array, pd.arrays.ArrowExtensionArray):
-        return _from_arrow(array.__arrow_array__(), name)
     if isinstance(dtype, pd.StringDtype):
         codes, distinct = array.factorize()
         return sorted_factor(codes, distinct.tolist(), name)

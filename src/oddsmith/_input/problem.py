@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -197,9 +197,12 @@ def check_options(family: Any, missing: Any, intercept: Any) -> None:
 def prepare_again(
     recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool
 ) -> tuple[Problem, int]:
-    """Read training data with a fit's own recipe. Also return its length before any dropping."""
+    """Read training data with a fit's own recipe. Also return its length before any dropping.
+
+    The matrix is as from `Recipe.matrix(..., once=True)`. `extras` holds no None.
+    """
     outcome = recipe.outcome
-    is_bare = not (drop or recipe.needs_offset) and all(v is None for v in extras.values())
+    is_bare = not (drop or extras or recipe.needs_offset)
     if is_bare and type(data) is type(y) is np.ndarray:
         problem = _of_clean_arrays(data, y, outcome.family or "", recipe.intercept)
         if problem and (problem.recipe.source, problem.recipe.outcome) == (recipe.source, outcome):
@@ -212,7 +215,7 @@ def prepare_again(
             raise ValueError("the model was fitted to X and y: pass y too")
         y = table.raw(outcome.name)
     needed = () if outcome.node is None else names_in(outcome.node)
-    matrix, offset, data, rows = read_again(recipe, data, y, extras, drop, needed)
+    matrix, offset, data, rows = read_again(recipe, data, y, extras, drop, needed, True)
     observed, weights = rows.observed, rows.weights
     if outcome.node is not None and outcome.node.kind == "name":
         observed = [data[outcome.node.value]]
@@ -224,16 +227,22 @@ def prepare_again(
     values, trials, classes = apply_outcome(outcome, observed)
     if outcome.grouped and trials is None:
         weights, trials = None, weights
-    problem = Problem(matrix, recipe, values, weights, offset, trials, classes, rows.kept, {})
-    return problem, rows.given
+    fields = matrix, recipe, values, weights, offset, trials, classes, rows.kept
+    return _new(Problem, (*fields, {}, 0)), rows.given
 
 
 def read_again(
-    recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool, also: Iterable[str]
+    recipe: Recipe,
+    data: Any,
+    y: Any,
+    extras: Mapping[str, Any],
+    drop: bool,
+    also: Sequence[str] = (),
+    once: bool = False,
 ) -> tuple[Matrix, Floats | None, Any, Rows]:
     """Return the complete rows' matrix, total offset and data, which `also` has those columns."""
     family = recipe.outcome.family or ""
-    rows, given = Rows(family, drop), {k: v for k, v in extras.items() if v is not None}
+    rows, given = Rows(family, drop), dict(extras)
     observed = [] if y is None else read_observed(y, family)
     table = recipe._table(data)
     if table is None:
@@ -244,16 +253,21 @@ def read_again(
             matrix = array_matrix(data, "X")
             incomplete = incomplete_rows(matrix) if drop else None
             rows.complete(matrix.n_rows, {}, observed, given, incomplete)
-            data = data if rows.kept is None else rows.keep(matrix).blocks[0]
-        return *recipe.matrix(data, rows.offset), data, rows
+            if rows.kept is not None:
+                kept: Any = rows.keep(matrix).blocks[0]
+                data = kept.tocsr() if getattr(data, "format", None) == "csr" else kept
+        return *recipe.matrix(data, rows.offset, once=once), data, rows
     for key, name in given.items():
         given[key] = table.raw(name) if isinstance(name, str) else name
-    if not (also or drop) and (whole := recipe.whole_matrix(table)):
+    if not (also or drop) and (whole := recipe.whole_matrix(table, once)):
         check_aligned(data=table.source, y=y, **given)
         rows.complete(whole.n_rows, {}, observed, given)
         return whole, recipe.total_offset(rows.offset, None, rows.count), table, rows
-    columns, n_rows = table.read(dict.fromkeys([*recipe.variables, *also]), y=y, **given)
-    columns = rows.complete(n_rows, columns, observed, given)
+    names = dict.fromkeys([*recipe.variables, *also])
+    columns, n_rows = table.read(names, recipe.has_only_numbers, y=y, **given)
+    # The variables are checked as the matrix is built, or as it is multiplied.
+    doubted = columns if drop else {name: columns[name] for name in also}
+    columns |= rows.complete(n_rows, doubted, observed, given)
     matrix, evaluator = recipe.matrix_of_columns(columns, rows.count, True)
     return matrix, recipe.total_offset(rows.offset, evaluator, rows.count), columns, rows
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import count
 from types import MappingProxyType
 from typing import Any
 
@@ -136,7 +137,8 @@ class Recipe:
                 check_aligned(data=table.source, offset=offset)
         else:
             others = {} if offset is None else {"offset": offset}
-            matrix, evaluator = self.matrix_of_columns(*table.read(self.variables, **others), once)
+            columns, n_rows = table.read(self.variables, self.has_only_numbers, **others)
+            matrix, evaluator = self.matrix_of_columns(columns, n_rows, once)
         if isinstance(offset, str) and table is not None:
             offset = table.read([offset])[0][offset]
         return matrix, self.total_offset(offset, evaluator, matrix.n_rows)
@@ -169,7 +171,7 @@ class Recipe:
             blocks = dense_blocks(list(map(columns.__getitem__, names)), n_rows)
             if blocks is not None and (once or are_complete(list(blocks))):
                 return Matrix(blocks, n_rows, len(names)), None
-        columns = self._checked(columns, self._only_alone if once else ())
+        columns = self._checked(columns, self.own_columns if once else ())
         evaluator = Evaluator(columns, self.layout.constants)
         return build_matrix(self.layout, evaluator, n_rows), evaluator
 
@@ -220,6 +222,12 @@ class Recipe:
         return recipe_of_names(names, levels or {})
 
     @cached_property
+    def has_only_numbers(self) -> bool:
+        """Whether no variable has levels, and any classes are numbers."""
+        has_labels = not {int, float}.issuperset(map(type, self.outcome.classes or ()))
+        return not (has_labels or any(self.variables.values()))
+
+    @cached_property
     def _is_plain(self) -> bool:
         """Whether the matrix is just the variables, in their order."""
         source = self.source
@@ -233,14 +241,30 @@ class Recipe:
         return tuple(self.variables) if self._is_plain and self.variables else None
 
     @cached_property
-    def _only_alone(self) -> frozenset[str]:
-        """The variables that are used as terms of their own, and in no other way."""
+    def features_using(self) -> Mapping[str, set[int]]:
+        """For each variable that some term uses, the features that it is in."""
+        layout = self.layout
+        using: dict[str, set[int]] = {}
+        for number in sorted({part.feature for term in layout.terms for part in term.parts}):
+            for name in names_in(layout.features[number].node):
+                using.setdefault(name, set()).add(number)
+        return using
+
+    @cached_property
+    def own_columns(self) -> Mapping[str, int]:
+        """The numeric variables that enter only as a column, each with its place among `names`."""
         if self._is_plain:
-            return frozenset(self.variables)
+            return dict(zip(self.variables, count(self.intercept)))
         features, terms = self.layout.features, self.layout.terms
         mixed = [features[p.feature].node for t in terms if len(t.parts) > 1 for p in t.parts]
         calls = [node for node, _ in features if node.args]
-        return frozenset(self.variables).difference(names_in(*mixed, *calls, *self.layout.offsets))
+        elsewhere = set(names_in(*mixed, *calls, *self.layout.offsets))
+        lone = [(term.label, *features[term.parts[0].feature]) for term in terms]
+        return {
+            node.value: self.terms[label].start + self.intercept
+            for label, node, levels in lone
+            if node.kind == "name" and levels is None and node.value not in elsewhere
+        }
 
     def _table(self, data: Any) -> Table | None:
         """Return None for data whose columns go by position."""
@@ -268,10 +292,9 @@ class Recipe:
             if levels is not None:
                 refuse_missing(column, title := column_title(name))
                 columns[name] = match_levels(as_factor(column), levels, title)
-                continue
-            if isinstance(column, Factor) or not is_kernel_ready(column):
-                columns[name] = column = float_vector(column, column_title(name))
-            if name not in unscanned:
+            elif name not in unscanned or isinstance(column, Factor):
+                if isinstance(column, Factor) or not is_kernel_ready(column):
+                    columns[name] = column = float_vector(column, column_title(name))
                 check_finite(column, column_title(name))
         return columns
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,45 +13,38 @@ from oddsmith._input.columns import Column
 from oddsmith._input.evaluate import Evaluator
 from oddsmith._input.factors import Factor
 from oddsmith._input.functions import is_call, kind_of, operands, operation
-from oddsmith._input.layout import Layout, Term
+from oddsmith._input.layout import Feature, Layout
+from oddsmith._input.recipe import Recipe
 from oddsmith._input.syntax import Node, label, names_in
 from oddsmith._matrix import Floats, Indices, Matrix
 
 # f(x + ih) has h f'(x) as its imaginary part, with no difference taken and so no digits lost.
 _STEP = 1e-150
+_FEATURE = attrgetter("feature")
 
 
-def features_using(layout: Layout) -> dict[str, set[int]]:
-    """For each variable that some term uses, the features that it is in."""
-    using: dict[str, set[int]] = {}
-    for number in sorted({part.feature for term in layout.terms for part in term.parts}):
-        for name in names_in(layout.features[number].node):
-            using.setdefault(name, set()).add(number)
-    return using
-
-
-def terms_with(layout: Layout, features: set[int]) -> tuple[Layout, Indices]:
+def terms_with(recipe: Recipe, features: set[int]) -> tuple[Layout, Indices]:
     """Return the layout of the terms that hold any of `features`, and their columns' numbers."""
-    terms: list[Term] = []
-    columns: list[int] = []
-    for term, span in layout.spans():
-        if any(part.feature in features for part in term.parts):
-            terms.append(term)
-            columns += span
+    layout = recipe.layout
+    terms = [t for t in layout.terms if not features.isdisjoint(map(_FEATURE, t.parts))]
+    columns = [column for term in terms for column in recipe.terms[term.label]]
     # A factor that these terms lack is then not evaluated.
     used = {part.feature for term in terms for part in term.parts}
-    kept = (f if j in used else f._replace(levels=None) for j, f in enumerate(layout.features))
+    kept = list(layout.features)
+    for j, (node, levels) in enumerate(kept):
+        if levels is not None and j not in used:
+            kept[j] = Feature(node, None)
     return layout._replace(terms=tuple(terms), features=tuple(kept)), np.array(columns, np.intp)
 
 
 def matrix_slopes(
-    layout: Layout, evaluator: Evaluator, n_rows: int, name: str, features: set[int]
+    recipe: Recipe, evaluator: Evaluator, n_rows: int, name: str, features: set[int]
 ) -> Iterator[tuple[Matrix, Indices]]:
     """Yield the summands of the product rule, each with the columns that it belongs to."""
     for number in sorted(features):
-        node, levels = layout.features[number]
+        node, levels = recipe.layout.features[number]
         if levels is None:
-            part, columns = terms_with(layout, {number})
+            part, columns = terms_with(recipe, {number})
             yield build_matrix(part, _Differentiated(evaluator, node, name), n_rows), columns
 
 

@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith._input.arrays import array_matrix
 from oddsmith._input.columns import (
@@ -33,7 +34,7 @@ from oddsmith._matrix import Matrix
 _SHORT = 16_000
 # Selecting any number of columns at once takes as long as handing over this many.
 _MANY = 9
-# Asking pandas for the columns' types takes longer than asking for this many numbers.
+# Up to this many values, asking pandas for them all may save asking for the columns' types.
 _TINY = 4_000
 _NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "bhilqBHILQfd")
 _NAME = attrgetter("__name__")
@@ -74,14 +75,20 @@ class Table:
             raise ValueError(f"data has more than one column named {name!r}")
         return self.source[self._keys[self._positions[name]]]
 
-    def read(self, names: Iterable[str], **others: Any) -> tuple[dict[str, Column], int]:
-        """Return some columns and the number of rows; `others` must line up with them."""
+    def read(
+        self, names: Iterable[str], are_numbers: bool = False, /, **others: Any
+    ) -> tuple[dict[str, Column], int]:
+        """Return some columns and the number of rows; `others` must line up with them.
+
+        With `are_numbers`, integers and categories that are numbers may come as floats.
+        """
         names = list(names)
         self.require(names)
         if self.n_rows is not None:
             if others:
                 check_aligned(data=self.source, **others)
-            return (self._each if self._repeated else self._together)(names), self.n_rows
+            columns = self._each(names) if self._repeated else self._together(names, are_numbers)
+            return columns, self.n_rows
         raw = {column_title(name): self.raw(name) for name in names}
         check_aligned(**raw, **others)
         n_rows = self._spread(raw)
@@ -90,15 +97,14 @@ class Table:
     def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
         """Return all of the columns, unscanned, if they are numbers that come quickly at once.
 
-        With `are_numbers`, categories that are numbers may count as such. With `once`, the
-        matrix is only for `linear_predictors`.
+        `are_numbers` is as for `read`. With `once`, the matrix is only for `linear_predictors`.
         """
         return None
 
     def _each(self, names: Iterable[str]) -> dict[str, Column]:
         return {name: read_column(self.raw(name), column_title(name)) for name in names}
 
-    def _together(self, names: list[str]) -> dict[str, Column]:
+    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
         """Like `_each`, for a frame whose names are distinct, by the quickest way that it has."""
         return self._each(names)
 
@@ -134,7 +140,7 @@ class _ExportedTable(Table):
     def _export(self, names: Sequence[str]) -> list[Any] | None:
         raise NotImplementedError
 
-    def _together(self, names: list[str]) -> dict[str, Column]:
+    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
         is_all = len(set(names)) == len(self.names)
         exported = self.names if is_all else names
         parts = (is_all and self._parts) or self._export(exported)
@@ -208,28 +214,33 @@ class _PandasTable(Table):
         keys = labels.array.__arrow_array__().to_pylist() if is_arrow else labels.tolist()
         super().__init__(source, keys, len(source.index))
 
+    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
+        block = None if self._repeated or not self.names else self._block(are_numbers)
+        if block is None:
+            return None
+        if once or is_kernel_ready(block):
+            return Matrix((block,), self.n_rows, len(self.names))
+        return array_matrix(block, "X")
+
     # Beside integers, pandas casts a missing category to an integer, which is not trusted below.
     @np.errstate(invalid="ignore")
-    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
-        n_rows, n_columns = self.n_rows, len(self.names)
-        is_worth_trying = n_rows <= _SHORT if are_numbers else n_rows * n_columns <= _TINY
-        if self._repeated or not n_columns:
+    def _block(self, are_numbers: bool) -> NDArray[Any] | None:
+        """Return the frame as one array of exact numbers, if that is quick."""
+        is_tiny = self.n_rows * len(self.names) <= _TINY
+        if not (is_tiny or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
             return None
-        if not (is_worth_trying or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
-            return None
-        block = self.source.to_numpy()
+        block: NDArray[Any] = self.source.to_numpy()
         if type(block.dtype) not in _NUMBER_TYPES:
             return None
         # Only columns that are one array, and so of one type, come as a read-only view.
-        if n_columns == 1 or block.flags.writeable:
-            is_trusted = are_numbers and block.dtype.kind == "f"
-            if not (is_trusted or self._has_only(_NUMBER_TYPES)):
-                return None
-            if not ((not is_trusted and self._has_only(_FLOAT_TYPES)) or _is_exact(block)):
-                return None
-        if once or is_kernel_ready(block):
-            return Matrix((block,), n_rows, n_columns)
-        return array_matrix(block, "X")
+        if not block.flags.writeable and len(self.names) > 1:
+            return block
+        if is_tiny and are_numbers and block.dtype.kind == "f":
+            return block if _is_exact(block) else None
+        is_exact = self._has_only(_FLOAT_TYPES) or (
+            self._has_only(_NUMBER_TYPES) and _is_exact(block)
+        )
+        return block if is_exact else None
 
     def _dtypes(self) -> list[Any]:
         if self._known_types is None:
@@ -248,7 +259,16 @@ class _PandasTable(Table):
         top = self.source.iloc[:1]
         return np.may_share_memory(top.to_numpy(), top.to_numpy())
 
-    def _together(self, names: list[str]) -> dict[str, Column]:
+    def _looks_numeric(self, numeric: list[str]) -> bool:
+        """Say whether a tiny frame has few other columns, and those begin with a number."""
+        if not 0 < self.n_rows * len(self.names) <= _TINY or len(self.names) > 1.5 * len(numeric):
+            return False
+        others = map(self._positions.__getitem__, self._positions.keys() - numeric)
+        return all(isinstance(self.source.iat[0, j], np.number) for j in others)
+
+    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
+        if are_numbers and self._looks_numeric(names) and (block := self._block(True)) is not None:
+            return {name: block[:, self._positions[name]] for name in names}
         if len(names) < max(4, len(self.names) / 20):
             return self._each(names)
         frame, dtypes, taken = self.source, self._dtypes(), self.names

@@ -63,6 +63,8 @@ def float_vector(column: Column, name: str) -> Floats:
 def as_float64(array: NDArray[Any], name: str) -> Floats:
     """Convert real numbers to aligned, contiguous (C or Fortran) float64, unless that rounds."""
     dtype = array.dtype
+    if dtype is _FLOAT64 and (flags := array.flags).c_contiguous and flags.aligned:
+        return array
     order: Literal["C", "F"] = "F" if array.ndim == 2 and array.flags.f_contiguous else "C"
     if dtype.itemsize < 8 or (dtype.kind == "f" and dtype.itemsize == 8):
         floats = np.asarray(array, np.float64, order)
