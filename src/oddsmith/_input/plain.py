@@ -60,20 +60,22 @@ def _is_storable(level: Any) -> bool:
 
 
 def _write_levels(levels: Levels, name: str) -> list[Any] | None:
-    for level in levels or ():
+    if levels is None:
+        return None
+    for level in levels:
         if not _is_storable(level):
             raise TypeError(
                 f"{name} has the level {level!r}, which JSON cannot hold; "
                 "convert the column to text before fitting, or use pickle"
             )
-    return None if levels is None else list(levels)
+    return list(levels)
 
 
 def _write_layout(layout: Layout) -> dict[str, Any]:
     values = (
         [[name, _write_levels(levels, name)] for name, levels in layout.variables.items()],
-        [[spell(node), _write_levels(levels, spell(node))] for node, levels in layout.features],
-        [[term.label, [list(part) for part in term.parts]] for term in layout.terms],
+        [[text := spell(node), _write_levels(levels, text)] for node, levels in layout.features],
+        [[term.label, list(map(list, term.parts))] for term in layout.terms],
         [spell(node) for node in layout.offsets],
         {text: list(numbers) for text, numbers in layout.constants.items()},
     )
@@ -86,14 +88,15 @@ def _require(condition: object, problem: str) -> None:
 
 
 def _typed(value: Any, kind: type[T], what: str) -> T:
-    if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
+    if type(value) is not kind and (not isinstance(value, kind) or type(value) is bool):
         raise ValueError(f"{what} must be of type {kind.__name__}, not {type(value).__name__}")
     return value
 
 
 def _fields(value: Any, keys: tuple[str, ...]) -> list[Any]:
-    _require(isinstance(value, dict) and value.keys() == set(keys), f"expected the keys {keys}")
-    return [value[key] for key in keys]
+    if not (isinstance(value, dict) and value.keys() == set(keys)):
+        raise ValueError(f"expected the keys {keys}")
+    return list(map(value.__getitem__, keys))
 
 
 def _pairs(value: Any, what: str) -> list[Any]:
@@ -203,8 +206,9 @@ def _check_terms(layout: Layout) -> None:
     used = {part.feature for term in layout.terms for part in term.parts}
     _require(used == set(range(len(layout.features))), "its terms do not use its features")
     for label, parts in layout.terms:
-        _require(parts, f"the term {label!r} is empty")
+        if not parts:
+            raise ValueError(f"the term {label!r} is empty")
         for feature, skip in parts:
-            n_levels = len(layout.features[feature].levels or ())
-            _require(skip == 0 or (skip == 1 and n_levels > 1), f"{label!r} has a wrong contrast")
+            if skip and not (skip == 1 and len(layout.features[feature].levels or ()) > 1):
+                raise ValueError(f"{label!r} has a wrong contrast")
     layout.check_size()

@@ -50,7 +50,7 @@ def parse(text: str) -> Node:
 
 
 def name_node(name: str) -> Node:
-    return Node("name", (), name)
+    return tuple.__new__(Node, ("name", (), name))  # Quicker than the constructor.
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -86,6 +86,10 @@ def label(node: Node) -> str:
 
 def spell(node: Node) -> str:
     """Print an expression as R would; `parse` reads it back."""
+    if node.kind == "name":
+        name: str = node.value
+        is_plain = _PLAIN_NAME(name) and name not in _TRUTHS and name != "."
+        return name if is_plain else _quoted(name, "`")
     return _spell_call(node) if node.kind == "call" else _spell(node, 0)
 
 
@@ -101,8 +105,7 @@ def _spell(node: Node, depth: int) -> str:
     args = [_spell(arg, depth + 1) for arg in node.args]
     match kind:
         case "name":
-            is_plain = _PLAIN_NAME(value) and value not in _TRUTHS and value != "."
-            return str(value) if is_plain else _quoted(value, "`")
+            return spell(node)
         case "number":
             return spell_number(value)
         case "text":

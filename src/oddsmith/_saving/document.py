@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import shutil
 from contextlib import suppress
@@ -12,6 +13,8 @@ from typing import Any
 FORMAT = "oddsmith model"
 VERSION = 2
 
+_BETWEEN_LINES = b",\n "
+_CONSTANTS = {None: b"null", False: b"false", True: b"true"}
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
@@ -20,17 +23,31 @@ def checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(_encode(content).encode()).hexdigest()
 
 
+def _seal(lines: list[bytes]) -> bytes:
+    """Return the last line of a file. This is `checksum`, of values that are already encoded."""
+    digest = hashlib.sha256(b"{%b}" % b",".join(sorted(lines))).hexdigest()
+    return b'"sha256":"%b"' % digest.encode()
+
+
 def write_document(path: str, content: dict[str, Any], version: int) -> None:
     content = {"format": FORMAT, "version": version, **content}
-    lines = {key: f'"{key}":{_encode(value)}' for key, value in content.items()}
-    # This is `checksum`, without encoding the values a second time.
-    text = "{" + ",".join([lines[key] for key in sorted(lines)]) + "}"
-    seal = f'"sha256":"{hashlib.sha256(text.encode()).hexdigest()}"'
-    _replace(path, ("{\n " + ",\n ".join([*lines.values(), seal]) + "\n}\n").encode())
+    lines = [b'"%b":%b' % (key.encode(), _spell(value)) for key, value in content.items()]
+    _replace(path, b"{\n %b\n}\n" % _BETWEEN_LINES.join([*lines, _seal(lines)]))
+
+
+def _spell(value: Any) -> bytes:
+    """Encode a value as `_encode` does, which would take long to set up, or to scan base64."""
+    if value is None or type(value) is bool:
+        return _CONSTANTS[value]
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return b"%r" % value
+    if type(value) is dict and "base64" in value:
+        return b'{"base64":"%b","shape":%b}' % (value["base64"], _spell(value["shape"]))
+    return _encode(value).encode()
 
 
 def _replace(path: str, text: bytes) -> None:
-    target = os.path.realpath(path)
+    target = os.path.realpath(path) if os.path.islink(path) else path
     is_there = os.path.exists(target)
     if is_there and not os.path.isfile(target):
         raise ValueError(f"path must name a file, but {path!r} is not one")
@@ -69,8 +86,12 @@ def read_document(path: str) -> dict[str, Any]:
             "this release reads; upgrade oddsmith"
         )
     recorded = content.pop("sha256", None)
+    # A file that was not reformatted need not be encoded again.
+    *lines, last = text.removeprefix(b"{\n ").removesuffix(b"\n}\n").split(_BETWEEN_LINES)
     try:
-        is_intact = version in range(1, VERSION + 1) and recorded == checksum(content)
+        is_intact = version in range(1, VERSION + 1) and (
+            last == _seal(lines) or recorded == checksum(content)
+        )
     except (ValueError, RecursionError):
         is_intact = False
     if not is_intact:

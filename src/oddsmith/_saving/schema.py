@@ -49,6 +49,12 @@ KINDS: dict[str, dict[str, Codec]] = {
         "_root": optional(PACKED),
     },
 }
+# Each field's name, its key in the file, and its codec.
+_FIELDS = {
+    kind: [(name, name.removeprefix("_"), codec) for name, codec in codecs.items()]
+    for kind, codecs in KINDS.items()
+}
+_KIND = one_of(*KINDS)
 
 
 def to_content(model: Model) -> dict[str, Any]:
@@ -57,7 +63,7 @@ def to_content(model: Model) -> dict[str, Any]:
     names = {field.name for field in fields(model)} - {"recipe", "_family"}
     if not is_known or names != KINDS[kind].keys():
         raise TypeError(f"a {kind} cannot be saved whole in this format; use pickle")
-    values = {_key(name): codec.write(getattr(model, name)) for name, codec in KINDS[kind].items()}
+    values = {key: codec.write(getattr(model, name)) for name, key, codec in _FIELDS[kind]}
     return {"kind": kind, "link": model.link, "recipe": model.recipe.to_plain(), **values}
 
 
@@ -67,22 +73,18 @@ def version_of(content: dict[str, Any]) -> int:
 
 
 def from_content(content: dict[str, Any]) -> Model:
-    kind = _read(content, "kind", one_of(*KINDS))
-    keys = {"kind", "link", "recipe", *map(_key, KINDS[kind])}
+    kind = _read(content, "kind", _KIND)
+    keys = {"kind", "link", "recipe", *[key for _, key, _ in _FIELDS[kind]]}
     if kind == "LinearPosterior":
         content = {"totals": None} | content  # Version 1 has none.
     if content.keys() != keys:
         raise ValueError(f"its keys are not those of a {kind}: {sorted(content.keys() ^ keys)}")
     recipe = Recipe.from_plain(content["recipe"])
     family = find_family(recipe.outcome.family or "", _read(content, "link", TEXT))
-    values = {name: _read(content, _key(name), codec) for name, codec in KINDS[kind].items()}
+    values = {name: _read(content, key, codec) for name, key, codec in _FIELDS[kind]}
     _check_arrays(values, recipe, kind)
     model: Model = getattr(oddsmith, kind)(recipe=recipe, _family=family, **values)
     return model
-
-
-def _key(name: str) -> str:
-    return name.removeprefix("_")
 
 
 def _read(content: dict[str, Any], key: str, codec: Codec) -> Any:

@@ -45,10 +45,10 @@ def _write_array(array: Floats) -> dict[str, Any]:
 
 
 def _pack_array(array: Floats) -> dict[str, Any]:
-    """Decimal digits take thirty times as long to write and to read as base64."""
+    """Decimal digits take thirty times as long as base64, which is left as bytes for the file."""
     if array.size <= MOST_SPELLED_OUT:
         return _write_array(array)
-    text = b2a_base64(np.ascontiguousarray(array, "<f8").data, newline=False).decode()
+    text = b2a_base64(np.ascontiguousarray(array, "<f8").data, newline=False)
     return {"shape": list(array.shape), "base64": text}
 
 
