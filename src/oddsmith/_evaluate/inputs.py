@@ -93,6 +93,8 @@ def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
         return _as_scores(values, name)
     named: Iterable[tuple[Any, Any]]
     if type(values) is not np.ndarray and (table := as_table(values)) and table.has_plain_names:
+        if (whole := table.as_matrix(True)) and len(whole.blocks) == 1:
+            return np.asarray(whole.blocks[0])
         named = table.read(table.names)[0].items()
     else:
         named = _columns(values)

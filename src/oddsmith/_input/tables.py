@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import count, filterfalse
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oddsmith._input.arrays import array_matrix
 from oddsmith._input.columns import (
-    PLAIN_POLARS_TYPES,
     Column,
-    from_arrow_parts,
     is_series,
     library_of,
     read_column,
@@ -25,21 +20,8 @@ from oddsmith._input.columns import (
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.vectors import check_aligned
-from oddsmith._kernels.arrow import field_names, read_frame
-from oddsmith._kernels.columns import are_complete, dense_blocks, is_kernel_ready
 from oddsmith._kernels.libraries import library_of_class
 from oddsmith._matrix import Matrix
-
-# pandas takes as long to hand over one column as to copy this many values.
-_SHORT = 16_000
-# Selecting any number of columns at once takes as long as handing over this many.
-_MANY = 9
-# Up to this many values, asking pandas for them all may save asking for the columns' types.
-_TINY = 4_000
-_NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "bhilqBHILQfd")
-_NAME = attrgetter("__name__")
-_FLOAT_TYPES = frozenset({np.dtypes.Float32DType, np.dtypes.Float64DType})
-_NUMPY_TYPES = _NUMBER_TYPES | {np.dtypes.BoolDType}
 
 
 @lru_cache(maxsize=8)
@@ -126,192 +108,17 @@ class Table:
         return n_rows
 
 
-class _ExportedTable(Table):
-    """Reads all of its columns in one exchange through Arrow's C interface."""
-
-    _parts: list[Any] | None = None
-
-    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
-        self._parts = parts = None if self._repeated else self._export(self.names)
-        n_rows = self.n_rows or 0
-        blocks = parts and dense_blocks(parts, n_rows)
-        return Matrix(blocks, n_rows, len(self.names)) if blocks else None
-
-    def _export(self, names: Sequence[str]) -> list[Any] | None:
-        raise NotImplementedError
-
-    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
-        is_all = len(set(names)) == len(self.names)
-        exported = self.names if is_all else names
-        parts = (is_all and self._parts) or self._export(exported)
-        if parts is None:
-            return self._each(names)
-        found = dict(zip(exported, parts, strict=True))
-        if not {np.ndarray}.issuperset(map(type, parts)):
-            unusual = [name for name in names if found[name] is None]
-            found = dict(zip(exported, map(from_arrow_parts, parts), strict=True))
-            found |= self._each(unusual)
-        return dict(zip(names, map(found.__getitem__, names), strict=True))
-
-
-class _PolarsTable(_ExportedTable):
-    def __init__(self, source: Any) -> None:
-        super().__init__(source, source.columns, source.height)
-
-    def raw(self, name: str) -> Any:
-        if name not in self._positions:
-            self.require([name])
-        return self.source.get_column(name)
-
-    def _export(self, names: Sequence[str]) -> list[Any] | None:
-        # Selecting columns takes longer than handing each over.
-        if not names or names is not self.names:
-            return None
-        kinds = map(_NAME, map(type, self.source.dtypes))
-        return read_frame(self.source) if PLAIN_POLARS_TYPES.issuperset(kinds) else None
-
-
-class _ArrowTable(_ExportedTable):
-    def __init__(self, source: Any) -> None:
-        schema = source.schema
-        self._from_pandas = schema.pandas_metadata or {}
-        super().__init__(source, variable_names(schema), len(source))
-
-    def _export(self, names: Sequence[str]) -> list[Any] | None:
-        is_all = names is self.names and not self._from_pandas
-        return read_frame(self.source if is_all else self.source.select(names))
-
-    def raw(self, name: str) -> Any:
-        """Mark a dictionary as ordered if it was a pandas categorical."""
-        values = super().raw(name)
-        if not self._from_pandas or getattr(values.type, "ordered", True):
-            return values
-        import pyarrow as pa
-
-        described = self._from_pandas.get("columns", ())
-        if any((c["name"], c["pandas_type"]) == (name, "categorical") for c in described):
-            array = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-            return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
-        return values
-
-
-def variable_names(schema: Any) -> list[str]:
-    """List an Arrow schema's columns, but not those in which pandas stored an irregular index."""
-    index, names = (schema.pandas_metadata or {}).get("index_columns"), field_names(schema)
-    return [name for name in names if name not in index] if index else names
-
-
-class _PandasTable(Table):
-    """Takes numeric columns from one array where that saves making a Series of each."""
-
-    n_rows: int
-    _known_types: list[Any] | None = None
-
-    def __init__(self, source: Any) -> None:
-        labels = source.columns
-        # For the usual text, Arrow is the quicker way to the same list.
-        is_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"
-        keys = labels.array.__arrow_array__().to_pylist() if is_arrow else labels.tolist()
-        super().__init__(source, keys, len(source.index))
-
-    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
-        block = None if self._repeated or not self.names else self._block(are_numbers)
-        if block is None:
-            return None
-        if once or is_kernel_ready(block):
-            return Matrix((block,), self.n_rows, len(self.names))
-        return array_matrix(block, "X")
-
-    # Beside integers, pandas casts a missing category to an integer, which is not trusted below.
-    @np.errstate(invalid="ignore")
-    def _block(self, are_numbers: bool) -> NDArray[Any] | None:
-        """Return the frame as one array of exact numbers, if that is quick."""
-        is_tiny = self.n_rows * len(self.names) <= _TINY
-        if not (is_tiny or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
-            return None
-        block: NDArray[Any] = self.source.to_numpy()
-        if type(block.dtype) not in _NUMBER_TYPES:
-            return None
-        # Only columns that are one array, and so of one type, come as a read-only view.
-        if not block.flags.writeable and len(self.names) > 1:
-            return block
-        if is_tiny and are_numbers and block.dtype.kind == "f":
-            return block if _is_exact(block) else None
-        is_exact = self._has_only(_FLOAT_TYPES) or (
-            self._has_only(_NUMBER_TYPES) and _is_exact(block)
-        )
-        return block if is_exact else None
-
-    def _dtypes(self) -> list[Any]:
-        if self._known_types is None:
-            self._known_types = self.source.dtypes.tolist()
-        return self._known_types
-
-    def _has_only(self, kinds: frozenset[Any]) -> bool:
-        return kinds.issuperset(map(type, self._dtypes()))
-
-    def _is_quick(self) -> bool:
-        """Say whether the frame is short, or is one array, which `to_numpy` does not copy."""
-        if self.n_rows <= _SHORT:
-            return True
-        if len(set(self._dtypes())) > 1:
-            return False
-        top = self.source.iloc[:1]
-        return np.may_share_memory(top.to_numpy(), top.to_numpy())
-
-    def _looks_numeric(self, numeric: list[str]) -> bool:
-        """Say whether a tiny frame has few other columns, and those begin with a number."""
-        if not 0 < self.n_rows * len(self.names) <= _TINY or len(self.names) > 1.5 * len(numeric):
-            return False
-        others = map(self._positions.__getitem__, self._positions.keys() - numeric)
-        return all(isinstance(self.source.iat[0, j], np.number) for j in others)
-
-    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
-        if are_numbers and self._looks_numeric(names) and (block := self._block(True)) is not None:
-            return {name: block[:, self._positions[name]] for name in names}
-        if len(names) < max(4, len(self.names) / 20):
-            return self._each(names)
-        frame, dtypes, taken = self.source, self._dtypes(), self.names
-        is_most = self.n_rows > _SHORT or 2 * len(names) >= len(taken)
-        if not (is_most and self._has_only(_NUMPY_TYPES) and self._is_quick()):
-            wanted = [
-                j
-                for j in map(self._positions.__getitem__, names)
-                if type(dtypes[j]) in _NUMPY_TYPES and dtypes[j].isnative
-            ]
-            if self.n_rows > _SHORT or len(wanted) <= _MANY:
-                return self._each(names)
-            frame = frame.take(wanted, axis=1)
-            dtypes, taken = [dtypes[j] for j in wanted], tuple(taken[j] for j in wanted)
-        found = _split(frame, taken, dtypes)
-        found |= self._each(filterfalse(found.__contains__, names))
-        return dict(zip(names, map(found.__getitem__, names), strict=True))
-
-
-def _split(frame: Any, names: Sequence[str], dtypes: list[Any]) -> dict[str, Any]:
-    """Return the columns of a pandas frame of NumPy's types, but for any that joining rounded."""
-    if dtypes.count(dtypes[0]) == len(dtypes):
-        return dict(zip(names, frame.to_numpy().T, strict=True))
-    return {
-        name: column.astype(dtype, copy=False)
-        for name, column, dtype in zip(names, frame.to_numpy(np.float64).T, dtypes, strict=True)
-        if dtype.kind == "f" or _is_exact(column)
-    }
-
-
-def _is_exact(joined: Any) -> bool:
-    """Say that joining columns of several types cannot have rounded large integers."""
-    return are_complete([joined], 1, 2.0**53)
-
-
 @lru_cache(maxsize=256)
 def _table_class(own: type) -> Callable[[Any], Table] | None:
     """Return the wrapper for a frame library's class of frames."""
+    from oddsmith._input.arrow_tables import ArrowTable, PolarsTable
+    from oddsmith._input.pandas_table import PandasTable
+
     library = library_of_class(own)
     if library == "pyarrow":
-        return _ArrowTable if hasattr(own, "column_names") else None
+        return ArrowTable if hasattr(own, "column_names") else None
     is_frame = hasattr(own, "columns") and hasattr(own, "shape")
-    return {"pandas": _PandasTable, "polars": _PolarsTable}.get(library) if is_frame else None
+    return {"pandas": PandasTable, "polars": PolarsTable}.get(library) if is_frame else None
 
 
 def as_table(data: Any) -> Table | None:

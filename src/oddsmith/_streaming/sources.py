@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from oddsmith._input.arrow_tables import variable_names
 from oddsmith._input.columns import library_of
-from oddsmith._input.tables import variable_names
 from oddsmith._input.vectors import check_aligned, check_length
 from oddsmith._kernels.pool import thread_count
 from oddsmith._streaming.detect import kind_of

@@ -1,0 +1,96 @@
+"""Columns of polars and pyarrow frames, through Arrow's C interface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from oddsmith._input.columns import (
+    PLAIN_POLARS_TYPES,
+    Column,
+    from_arrow_parts,
+)
+from oddsmith._input.tables import Table
+from oddsmith._kernels.arrow import field_names, read_frame
+from oddsmith._kernels.columns import dense_blocks
+from oddsmith._matrix import Matrix
+
+_NAME = attrgetter("__name__")
+
+
+class _ExportedTable(Table):
+    """Reads all of its columns in one exchange through Arrow's C interface."""
+
+    _parts: list[Any] | None = None
+
+    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
+        self._parts = parts = None if self._repeated else self._export(self.names)
+        n_rows = self.n_rows or 0
+        blocks = parts and dense_blocks(parts, n_rows)
+        return Matrix(blocks, n_rows, len(self.names)) if blocks else None
+
+    def _export(self, names: Sequence[str]) -> list[Any] | None:
+        raise NotImplementedError
+
+    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
+        is_all = len(set(names)) == len(self.names)
+        exported = self.names if is_all else names
+        parts = (is_all and self._parts) or self._export(exported)
+        if parts is None:
+            return self._each(names)
+        found = dict(zip(exported, parts, strict=True))
+        if not {np.ndarray}.issuperset(map(type, parts)):
+            unusual = [name for name in names if found[name] is None]
+            found = dict(zip(exported, map(from_arrow_parts, parts), strict=True))
+            found |= self._each(unusual)
+        return dict(zip(names, map(found.__getitem__, names), strict=True))
+
+
+class PolarsTable(_ExportedTable):
+    def __init__(self, source: Any) -> None:
+        super().__init__(source, source.columns, source.height)
+
+    def raw(self, name: str) -> Any:
+        if name not in self._positions:
+            self.require([name])
+        return self.source.get_column(name)
+
+    def _export(self, names: Sequence[str]) -> list[Any] | None:
+        # Selecting columns takes longer than handing each over.
+        if not names or names is not self.names:
+            return None
+        kinds = map(_NAME, map(type, self.source.dtypes))
+        return read_frame(self.source) if PLAIN_POLARS_TYPES.issuperset(kinds) else None
+
+
+class ArrowTable(_ExportedTable):
+    def __init__(self, source: Any) -> None:
+        schema = source.schema
+        self._from_pandas = schema.pandas_metadata or {}
+        super().__init__(source, variable_names(schema), len(source))
+
+    def _export(self, names: Sequence[str]) -> list[Any] | None:
+        is_all = names is self.names and not self._from_pandas
+        return read_frame(self.source if is_all else self.source.select(names))
+
+    def raw(self, name: str) -> Any:
+        """Mark a dictionary as ordered if it was a pandas categorical."""
+        values = super().raw(name)
+        if not self._from_pandas or getattr(values.type, "ordered", True):
+            return values
+        import pyarrow as pa
+
+        described = self._from_pandas.get("columns", ())
+        if any((c["name"], c["pandas_type"]) == (name, "categorical") for c in described):
+            array = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+            return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
+        return values
+
+
+def variable_names(schema: Any) -> list[str]:
+    """List an Arrow schema's columns, but not those in which pandas stored an irregular index."""
+    index, names = (schema.pandas_metadata or {}).get("index_columns"), field_names(schema)
+    return [name for name in names if name not in index] if index else names
