@@ -23,6 +23,8 @@ _SHORT = 10_000
 _MANY = 9
 # Up to this many values, asking pandas for them all may save asking for the columns' types.
 _TINY = 4_000
+# The same where they should all be numbers, so that the attempt is seldom wasted.
+_SMALL = 2**18
 _NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "bhilqBHILQfd")
 _FLOAT_TYPES = frozenset({np.dtypes.Float32DType, np.dtypes.Float64DType})
 _NUMPY_TYPES = _NUMBER_TYPES | {np.dtypes.BoolDType}
@@ -53,8 +55,10 @@ class PandasTable(Table):
     @np.errstate(invalid="ignore")
     def _block(self, are_numbers: bool) -> NDArray[Any] | None:
         """Return the frame as one array of exact numbers, if that is quick."""
-        is_tiny = self.n_rows * len(self.names) <= _TINY
-        if not (is_tiny or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
+        is_small = self.n_rows <= _SHORT and self.n_rows * len(self.names) <= (
+            _SMALL if are_numbers else _TINY
+        )
+        if not (is_small or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
             return None
         block: NDArray[Any] = self.source.to_numpy()
         if type(block.dtype) not in _NUMBER_TYPES:
@@ -62,7 +66,7 @@ class PandasTable(Table):
         # Only columns that are one array, and so of one type, come as a read-only view.
         if not block.flags.writeable and len(self.names) > 1:
             return block
-        if is_tiny and are_numbers and block.dtype.kind == "f":
+        if is_small and are_numbers and block.dtype.kind == "f":
             return block if _is_exact(block) else None
         is_exact = self._has_only(_FLOAT_TYPES) or (
             self._has_only(_NUMBER_TYPES) and _is_exact(block)
@@ -87,15 +91,16 @@ class PandasTable(Table):
         return np.may_share_memory(top.to_numpy(), top.to_numpy())
 
     def _looks_numeric(self, numeric: list[str]) -> bool:
-        """Say whether a tiny frame has few other columns, and those begin with a number."""
-        if not 0 < self.n_rows * len(self.names) <= _TINY or len(self.names) > 1.5 * len(numeric):
+        """Say whether a short frame has few other columns, and those begin with a number."""
+        if not 0 < self.n_rows <= _SHORT or len(self.names) > 1.5 * len(numeric):
             return False
         others = map(self._positions.__getitem__, self._positions.keys() - numeric)
         return all(isinstance(self.source.iat[0, j], np.number) for j in others)
 
     def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
         if are_numbers and self._looks_numeric(names) and (block := self._block(True)) is not None:
-            return {name: block[:, self._positions[name]] for name in names}
+            found = dict(zip(self.names, block.T, strict=True))
+            return dict(zip(names, map(found.__getitem__, names), strict=True))
         if len(names) < max(4, len(self.names) / 20):
             return self._each(names)
         frame, dtypes, taken = self.source, self._dtypes(), self.names
