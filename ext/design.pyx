@@ -26,6 +26,7 @@ cdef extern from "always_inline.h":
     pass
 
 include "design_blocks.pxi"
+include "design_levels.pxi"
 
 cdef enum:
     SAMPLE = 9  # Rows from which a column's shift is chosen.

@@ -104,6 +104,10 @@ cdef Py_ssize_t add_codes(Design design, block, Py_ssize_t first) except -1:
     check_room(design, first, len(block.codes), count)
     cdef const int32_t* codes = <int32_t*>data_of(block.codes, cnp.NPY_INT32, n_rows)
     cdef const double* values = doubles(block.values, n_rows)
+    # The few levels that hold an eighth of the rows are read faster as dense columns.
+    cdef double densest = 1.0 / 8
+    if count <= FEW_LEVELS and not values:
+        return add_few_levels(design, codes, first, count, densest)
     cdef int32_t* rows = <int32_t*>design.allocate(n_rows * sizeof(int32_t))
     cdef double* ordered = <double*>design.allocate(n_rows * sizeof(double)) if values else NULL
     # Code -1 is sorted like a level, before the others, so that the loops do not branch.
@@ -123,8 +127,7 @@ cdef Py_ssize_t add_codes(Design design, block, Py_ssize_t first) except -1:
             rows[at] = i
             if values:
                 ordered[at] = values[i]
-    # The few levels that hold an eighth of the rows are read faster as dense columns.
-    return add_sparse(design, first, count, starts, rows, ordered, 1.0 / 8)
+    return add_sparse(design, first, count, starts, rows, ordered, densest)
 
 
 cdef int index_bands(Design design) except -1:

@@ -33,10 +33,10 @@ def number_fixed_strings(cnp.ndarray data not None, Py_ssize_t width, cnp.npy_in
 
 def number_objects(values):
     """Return (codes, distinct values) of a sequence of hashable objects."""
-    cdef cnp.npy_intp row, slot, n = len(values)
+    cdef cnp.npy_intp row, slot, n = len(values), size = n
     is_array = isinstance(values, cnp.ndarray) and values.dtype == object and values.ndim == 1
     cdef cnp.ndarray items = values if is_array else np.fromiter(values, object, n)
-    cdef cnp.ndarray codes = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INT32, 0)
+    cdef cnp.ndarray codes = cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT32, 0)
     cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
     cdef dict numbers = {}
     # A column usually repeats the very same objects, and their addresses spare the hashing.
@@ -44,8 +44,10 @@ def number_objects(values):
     cdef int32_t recent_code[RECENT]
     memset(recent, 0, sizeof(recent))
     cdef PyObject* address
+    cdef const char* data = cnp.PyArray_BYTES(items)
+    cdef Py_ssize_t stride = items.strides[0]
     for row in range(n):
-        memcpy(&address, cnp.PyArray_GETPTR1(items, row), sizeof(address))
+        memcpy(&address, data + row * stride, sizeof(address))
         address = address if address else <PyObject*>None
         slot = (<size_t>address >> 4) % RECENT
         if recent[slot] != address:
