@@ -3,8 +3,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import oddsmith as om
 from oddsmith._input import prepare, to_dense
 
 
@@ -177,3 +178,15 @@ def test_columns_that_cannot_be_exported_do_not_matter(data):
     assert logit("y ~ . - o", frame).recipe.names == logit("y ~ .", data).recipe.names
     with pytest.raises(TypeError, match="column 'o' mixes values"):
         logit(frame.with_columns(o=pl.Series([1, "a"] * 18, dtype=pl.Object)), data["y"])
+
+
+@pytest.mark.parametrize("dtype", [">f8", ">i8"])
+def test_a_big_endian_frame(dtype, data):
+    X = np.column_stack([data["k"], data["b"]])
+    frame = pd.DataFrame(X.astype(dtype), columns=["a", "b"])
+    assert_allclose(om.glm(frame, data["y"]).predict(frame), om.glm(X, data["y"]).predict(X))
+
+
+def test_a_column_without_a_name(data):
+    frame = pd.DataFrame({"g": data["g"], "x": data["x"]}).set_axis(["g", None], axis=1)
+    assert_array_equal(to_dense(logit(frame, data["y"]).matrix)[:, -1], data["x"])

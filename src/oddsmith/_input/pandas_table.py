@@ -47,7 +47,7 @@ class PandasTable(Table):
         block = None if self._repeated or not self.names else self._block(are_numbers)
         if block is None:
             return None
-        if once or is_kernel_ready(block):
+        if is_kernel_ready(block) or (once and block.dtype.kind != "f"):
             return Matrix((block,), self.n_rows, len(self.names))
         return array_matrix(block, "X")
 
