@@ -8,6 +8,11 @@ from oddsmith._kernels.simd cimport LANES, choose, less, load, prefetch, splat, 
 ctypedef fused place:
     int32_t
     int64_t
+    double
+
+ctypedef fused sought:
+    Py_ssize_t
+    double
 
 cdef enum:
     STRIDE = 12  # Entries of a row that are multiplied between two tests for its end.
@@ -61,7 +66,7 @@ cdef inline void correlate_compressed(
 
 
 cdef inline Py_ssize_t first_at_least(
-    const place* rising, Py_ssize_t low, Py_ssize_t high, Py_ssize_t value
+    const place* rising, Py_ssize_t low, Py_ssize_t high, sought value
 ) noexcept nogil:
     cdef Py_ssize_t middle
     while low < high:

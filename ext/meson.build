@@ -59,6 +59,7 @@ kernels = [
   'trend_barrier',
   'trend_smoother',
   'trend_spline',
+  'trend_squared',
   'trend_steps',
   'tridiagonal',
   'variates',

@@ -1,6 +1,7 @@
 cdef class Smoother:
     cdef readonly Py_ssize_t n_points, n_changes
     cdef readonly int order
+    cdef bint precise
     cdef const double* x
     cdef const double* weights
     cdef double* gains

@@ -4,6 +4,11 @@ The state at a point is the curve's value and its divided differences up to `ord
 in the last of them is what is penalised. Banded normal equations for the same problem have a
 condition number near L ** (2 * order + 2) on a stretch of L points without a bend. This recursion
 never takes a difference of the curve, nor divides by a gap in x, so it keeps its digits.
+
+The curvature of the cost ahead is held as a weighted sum of squares of unit triangular rows, which
+rotations update. As one matrix it would lose twice the digits, wherever gaps differ in length.
+Even so, a curve that follows noise through such gaps has huge derivatives: for that a `precise`
+smoother works in quadruple precision, in software.
 """
 
 import numpy as np
@@ -14,6 +19,25 @@ cimport numpy as cnp
 from oddsmith._kernels.arrays cimport doubles
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
+
+cdef extern from *:
+    """
+    #ifdef __SIZEOF_FLOAT128__
+    typedef __float128 quadruple;
+    #else
+    typedef long double quadruple;
+    #endif
+    """
+    ctypedef long double quadruple
+
+ctypedef fused real:
+    double
+    quadruple
+
+cdef double NO_WEIGHT = 1e-200  # Spares the rotations a test for zero.
 
 cdef struct Line:
     double[2] values
@@ -36,120 +60,133 @@ cdef struct System:
     const double* residual
     const double* dual
     const double* centre
-    double* gains
     double* move
     double* dual_move
 
 
-cdef inline double span(const System* system, Py_ssize_t i, int level) noexcept nogil:
-    return (system.x[min(i + level, system.n_points - 1)] - system.x[i]) * (1.0 / level)
+cdef inline real span(const System* system, Py_ssize_t i, int level, real one) noexcept nogil:
+    return (one * system.x[min(i + level, system.n_points - 1)] - system.x[i]) * (one / level)
 
 
-cdef void sweep_back(System system, State* start, bint refactor) noexcept nogil:
-    """Carry the cost of the points ahead, a quadratic in the state, back to the first point."""
+cdef inline void sweep_back(
+    System system, State* shape, real* gains, real* state, bint refactor, bint plain
+) noexcept nogil:
+    """Carry the cost of the points ahead back to the first point, and find its state.
+
+    The cost is slope' state plus the sum of weight[j] * (rows[j]' state)^2 / 2. In a `plain`
+    solve, with no dual or centre, `slope` multiplies the rows too. That keeps the digits of a light
+    point beside a heavy one, but a large dual would no longer cancel exactly.
+    """
     cdef int size = sizeof(State) // sizeof(double), top = size - 1, j, k
-    cdef double[4][4] curve  # Its lower triangle.
-    cdef double[4] slope, gain
-    cdef double damping, give, pull, step, before
+    cdef real[4][4] rows  # Below the diagonal.
+    cdef real[4] weight, slope
+    cdef real give, pull, step, lead, inverse, keep, take, one = 1
     cdef Py_ssize_t i
-    cdef double* stored
+    cdef real* first = gains + system.n_changes * (size + 2)
+    cdef real* stored
     for j in range(size):
-        slope[j] = 0
+        weight[j], slope[j] = NO_WEIGHT, 0
         for k in range(size):
-            curve[j][k] = 0
+            rows[j][k] = 0
     for i in range(system.n_points - 1, -1, -1):
-        if i < system.n_changes:
-            stored, give = system.gains + i * (size + 1), system.give[i]
+        if i < system.n_changes:  # Only the top row has the state that the change moves.
+            stored, give = gains + i * (size + 2), system.give[i]
             if refactor:
-                stored[size] = damping = 1 / (1 + give * curve[top][top])
-                for j in range(size):
-                    stored[j] = gain[j] = curve[top][j] * damping
+                stored[size] = 1 / (1 + give * weight[top])
+                stored[top] = weight[top] = weight[top] * stored[size]
                 for j in range(top):
-                    for k in range(j + 1):
-                        curve[j][k] -= give * curve[top][k] * gain[j]
-                for j in range(size):
-                    curve[top][j] = gain[j]
+                    stored[j] = weight[top] * rows[top][j]
+            pull = slope[top] if plain else slope[top] + system.dual[i]
+            stored[size + 1] = -pull * stored[size]
+            if plain:
+                slope[top] = pull * stored[size]
             else:
-                damping = stored[size]
                 for j in range(size):
-                    gain[j] = stored[j]
-            pull = slope[top] + system.dual[i]
-            system.dual_move[i] = -pull * damping - gain[top] * system.centre[i]
-            pull = system.centre[i] - give * pull
-            for j in range(size):
-                slope[j] += gain[j] * pull
-        for j in range(top, 0, -1):
-            step = span(&system, i, j)
-            slope[j] += step * slope[j - 1]
+                    slope[j] += stored[j] * (system.centre[i] - give * pull)
+        for j in range(top, 0, -1):  # The step gives row j - 1 an entry j, which row j absorbs.
+            step = span(&system, i, j, one)
             if refactor:
-                before = curve[j][j - 1]
-                for k in range(size):
-                    if k < j:
-                        curve[j][k] += step * curve[j - 1][k]
-                    elif k > j:
-                        curve[k][j] += step * curve[k][j - 1]
-                curve[j][j] += step * (before + curve[j][j - 1])
-        slope[0] -= system.weights[i] * system.residual[i]
-        curve[0][0] += system.weights[i]
-    stored = system.gains + system.n_changes * (size + 1)
+                lead = 1 + step * rows[j][j - 1]
+                keep, take = weight[j] * lead, weight[j - 1] * step
+                inverse = 1 / (keep * lead + take * step)
+                weight[j], weight[j - 1] = (
+                    keep * lead + take * step, weight[j - 1] * (weight[j] * inverse)
+                )
+                keep, take = keep * inverse, take * inverse
+                for k in range(j + 1, size):
+                    rows[k][j] += step * rows[k][j - 1]
+                for k in range(j - 1):
+                    rows[j][k], rows[j - 1][k] = (
+                        keep * rows[j][k] + take * rows[j - 1][k],
+                        lead * rows[j - 1][k] - step * rows[j][k],
+                    )
+                rows[j][j - 1] = keep * rows[j][j - 1] + take
+            if plain:
+                slope[j], slope[j - 1] = (
+                    lead * slope[j] + step * slope[j - 1], keep * slope[j - 1] - take * slope[j]
+                )
+            else:
+                slope[j] += step * slope[j - 1]
+        weight[0] += system.weights[i]
+        slope[0] -= one * system.weights[i] * system.residual[i]
+    for j in range(size if refactor else 0):
+        for k in range(j + 1):
+            first[j * size + k] = rows[j][k] if k < j else weight[j]
+    for j in range(top, 0, -1):
+        for k in range(0 if plain else j):
+            slope[k] -= first[j * size + k] * slope[j]
     for j in range(size):
-        start.values[j] = -slope[j]
-        for k in range(j + 1 if refactor else 0):
-            stored[j * size + k] = stored[k * size + j] = curve[j][k]
+        state[j] = -slope[j] / first[j * size + j]
+        for k in range(j):
+            state[j] -= first[j * size + k] * state[k]
 
 
-cdef void solve_small(const double* matrix, double* x, int size) noexcept nogil:
-    cdef double[4][4] rows
-    cdef int i, j, k
-    cdef double factor
-    for i in range(size):
-        for j in range(size):
-            rows[i][j] = matrix[i * size + j]
-    for i in range(size):
-        for j in range(size):
-            if j != i:
-                factor = rows[j][i] / rows[i][i]
-                x[j] -= factor * x[i]
-                for k in range(i, size):
-                    rows[j][k] -= factor * rows[i][k]
-    for i in range(size):
-        x[i] /= rows[i][i]
-
-
-cdef void sweep_both(System system, State* start, bint refactor) noexcept nogil:
+cdef void sweep_both(System system, State* shape, real* gains, bint refactor) noexcept nogil:
     cdef int size = sizeof(State) // sizeof(double), top = size - 1, j
-    cdef double[4] state
-    cdef double change
+    cdef real[4] state
+    cdef real rest, moved, one = 1
+    cdef const real* stored
     cdef Py_ssize_t i
-    if refactor:
-        sweep_back(system, start, True)
+    if not system.dual:
+        sweep_back(system, shape, gains, &state[0], True, True)
+    elif refactor:
+        sweep_back(system, shape, gains, &state[0], True, False)
     else:
-        sweep_back(system, start, False)
-    solve_small(system.gains + system.n_changes * (size + 1), start.values, size)
-    for j in range(size):
-        state[j] = start.values[j]
+        sweep_back(system, shape, gains, &state[0], False, False)
     for i in range(system.n_points):
         system.move[i] = state[0]
         for j in range(top):
-            state[j] += span(&system, i, j + 1) * state[j + 1]
+            state[j] += span(&system, i, j + 1, one) * state[j + 1]
         if i < system.n_changes:
-            change = system.dual_move[i]
-            for j in range(size):
-                change -= system.gains[i * (size + 1) + j] * state[j]
-            system.dual_move[i] = change
-            state[top] = (state[top] + system.centre[i]) + system.give[i] * change
+            stored = gains + i * (size + 2)
+            rest, moved = stored[size + 1], state[top] + (system.centre[i] if system.dual else 0)
+            for j in range(top):
+                rest -= stored[j] * state[j]
+            system.dual_move[i] = rest - stored[top] * moved
+            state[top] = stored[size] * moved + system.give[i] * rest
+
+
+cdef void sweep_order(System system, int order, real* gains, bint refactor) noexcept nogil:
+    if order == 1:
+        sweep_both(system, <Line*>NULL, gains, refactor)
+    elif order == 2:
+        sweep_both(system, <Parabola*>NULL, gains, refactor)
+    else:
+        sweep_both(system, <Cubic*>NULL, gains, refactor)
 
 
 @cython.final
 cdef class Smoother:
     """For rising `x`, and an order from 1 to 3 that is below the count of weighted points."""
 
-    def __init__(self, cnp.ndarray x not None, cnp.ndarray weights not None, int order):
+    def __init__(
+        self, cnp.ndarray x not None, cnp.ndarray weights not None, int order, bint precise=False
+    ):
         if not 1 <= order <= min(3, len(x) - 1):
             raise ValueError("the smoother needs an order from 1 to 3, and more points than that")
         self.n_points, self.n_changes, self.order = len(x), len(x) - order - 1, order
-        gains = np.empty(self.n_changes * (order + 2) + 16)
-        self.owners = x, weights, gains
+        gains = np.empty((self.n_changes * (order + 3) + 16) * (1 + precise))
+        self.owners, self.precise = (x, weights, gains), precise
         self.x, self.weights = doubles(x, self.n_points), doubles(weights, self.n_points)
         self.gains = doubles(gains, len(gains))
 
@@ -160,27 +197,23 @@ cdef class Smoother:
         """Minimise sum(w (residual - move)^2) / 2 + sum(dual z + (z - centre)^2 / (2 give)).
 
         z is D move, and `dual_move` becomes (z - centre) / give, or its limit where `give` is 0.
+        `dual` and `centre` may both be NULL, for zeros.
         """
         cdef System system = System(
             self.n_points, self.n_changes, self.x, self.weights, give, residual, dual, centre,
-            self.gains, move, dual_move,
+            move, dual_move,
         )
-        cdef Cubic start
-        if self.order == 1:
-            sweep_both(system, <Line*>&start, refactor)
-        elif self.order == 2:
-            sweep_both(system, <Parabola*>&start, refactor)
+        if self.precise:
+            sweep_order(system, self.order, <quadruple*>self.gains, refactor)
         else:
-            sweep_both(system, &start, refactor)
+            sweep_order(system, self.order, self.gains, refactor)
 
     def smooth(self, cnp.ndarray y not None, cnp.ndarray give not None):
         """Return the curve whose changes z cost z^2 / (2 give), and the dual z / give."""
         cdef Py_ssize_t n = self.n_points, m = self.n_changes
-        curve, dual, nothing = np.empty(n), np.empty(m), np.zeros(m)
-        cdef double* inputs[3]
-        inputs[:] = [doubles(give, m), doubles(y, n), doubles(nothing, m)]
-        cdef double* outputs[2]
-        outputs[:] = [doubles(curve, n), doubles(dual, m)]
+        curve, dual = np.empty(n), np.empty(m)
+        cdef double* arrays[4]
+        arrays[:] = [doubles(give, m), doubles(y, n), doubles(curve, n), doubles(dual, m)]
         with nogil:
-            self.solve(inputs[0], inputs[1], inputs[2], inputs[2], outputs[0], outputs[1], True)
+            self.solve(arrays[0], arrays[1], NULL, NULL, arrays[2], arrays[3], True)
         return curve, dual

@@ -6,6 +6,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, nextafter
 
 from oddsmith._kernels.arrays cimport doubles
+from oddsmith._kernels.compressed cimport first_at_least
 
 cnp.import_array()
 
@@ -17,15 +18,12 @@ cdef inline Py_ssize_t count_below(
     const double* x, Py_ssize_t n, double value, Py_ssize_t guess
 ) noexcept nogil:
     """Gallop away from a guess, and then bisect."""
-    cdef Py_ssize_t middle, low = guess, high = guess, stride = 1
+    cdef Py_ssize_t low = guess, high = guess, stride = 1
     while low > 0 and x[low - 1] >= value:
         high, low, stride = low - 1, max(low - stride, 0), 4 * stride
     while high < n and x[high] < value:
         low, high, stride = high + 1, min(high + stride, n), 4 * stride
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if x[middle] < value else (low, middle)
-    return low
+    return first_at_least(x, low, high, value)
 
 
 cdef inline double spline_at(

@@ -83,6 +83,25 @@ def test_wild_spacing_and_weights_against_high_precision(order, seed):
     np.testing.assert_allclose(fitted, precise_trend(y, 0.05, order, x, weights), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("gaps", "order", "lam"),
+    [
+        ([1e-3, 1e-3, 1e-3, 1e3], 3, 1e-3),
+        ([1e-3, 1e-3, 1e-3, 1e3], 3, 1e-8),
+        ([1e-9, 1, 1, 300], 1, 1e-12),
+        ([1e-9, 1, 1, 300], 2, 1e-9),
+        ([1e-9, 1, 1, 300], 3, 1e-10),
+    ],
+)
+def test_a_tiny_lambda_on_very_uneven_spacing(gaps, order, lam):
+    rng = np.random.default_rng(1)
+    x, y = rng.choice(gaps, 14).cumsum(), rng.standard_normal(14)
+    expected = precise_trend(y, lam, order, x, np.ones(14))
+    np.testing.assert_allclose(om.trend_filter(y, lam, order, x).fitted, expected, atol=1e-5)
+    x, y = rng.choice(gaps, 400).cumsum(), wave(400)
+    assert om.trend_filter(y, lam, order, x).optimality <= 1e-7
+
+
 @pytest.mark.parametrize("order", range(4))
 def test_every_lambda_is_certified_on_ordinary_data(order):
     rng = np.random.default_rng(order)
@@ -147,3 +166,19 @@ def test_hodrick_prescott_keeps_its_digits_when_stiff():
     y, t = wave(200_000), np.arange(200_000)
     line = np.polynomial.Polynomial.fit(t, y, 1)(t)
     np.testing.assert_allclose(om.hp_filter(y, 1e30).fitted, line, atol=1e-10)
+
+
+@pytest.mark.parametrize("lam", [1e-50, 1e-20, 1e-9, 10])
+@pytest.mark.parametrize(("gap_spread", "weight_spread"), [(7, 0), (0, 9), (0, 0)])
+def test_hodrick_prescott_on_wild_spacing_and_weights(gap_spread, weight_spread, lam):
+    rng = np.random.default_rng(1)
+    gaps, y, weights = rng.standard_normal((3, 14))
+    x, weights = np.exp(gap_spread * gaps).cumsum(), np.exp(weight_spread * weights)
+    weights[4:7] = 0
+    with mpmath.workdps(150):
+        at = np.array([mpmath.mpf(value) for value in x])
+        D = np.diff(np.diff(np.eye(14), axis=0) / np.diff(at)[:, None], axis=0)
+        system = np.diag(weights) + lam * D.T * (2 / (at[2:] - at[:-2])) @ D
+        expected = np.array(list(mpmath.lu_solve(system.tolist(), (weights * y).tolist())), float)
+    fitted = om.hp_filter(y, lam, x, weights=weights).fitted
+    np.testing.assert_allclose(fitted, expected, rtol=1e-8, atol=1e-8)

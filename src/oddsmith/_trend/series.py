@@ -13,12 +13,12 @@ from oddsmith._input.vectors import (
     check_aligned,
     check_finite,
     check_length,
-    first_non_finite,
     float_vector,
     numeric_vector,
     refuse_value,
     weight_vector,
 )
+from oddsmith._kernels.columns import all_at_least
 from oddsmith._matrix import Floats, Indices
 
 
@@ -65,7 +65,7 @@ def read_series(y: Any, x: Any, weights: Any, missing: str) -> Series:
     if not n:
         raise ValueError("y has no rows")
     counts = np.ones(n) if weights is None else weight_vector(weights, n)
-    if first_non_finite(values) is not None:
+    if not all_at_least(values, -np.inf):
         absent = np.isnan(values)
         if missing == "raise" and absent.any():
             raise ValueError(
@@ -75,11 +75,14 @@ def read_series(y: Any, x: Any, weights: Any, missing: str) -> Series:
         values, counts = np.where(absent, 0, values), np.where(absent, 0, counts)
         check_finite(values, "y")
 
-    given = np.arange(n, dtype=np.float64) if x is None else read_positions(x)
+    if x is None:
+        given = np.arange(float(n))
+        return Series(Points(given, values, counts), given, None, None, None)
+    given = read_positions(x).copy()
     check_length(len(given), n, "x")
     clock = _clock_of(given) if given.dtype.kind in "mM" else None
     positions = as_numbers(given, clock)
-    if x is None or (positions[1:] > positions[:-1]).all():
+    if (positions[1:] > positions[:-1]).all():
         return Series(Points(positions, values, counts), given, clock, None, None)
     distinct, point = np.unique(positions, return_inverse=True)
     totals = np.bincount(point, counts)
@@ -90,19 +93,19 @@ def read_series(y: Any, x: Any, weights: Any, missing: str) -> Series:
 
 
 def read_positions(x: Any) -> NDArray[Any]:
-    """Return a new array of finite numbers, or of times (in UTC, if they have a zone)."""
+    """Return finite numbers, or times (in UTC, if they have a zone)."""
     kind = getattr(getattr(x, "dtype", None), "kind", None)
     array = np.asarray(x, "datetime64[us]") if kind == "M" and hasattr(x.dtype, "tz") else None
     array = np.asarray(x) if array is None else array
     if array.dtype.kind == "O" and array.size and isinstance(array.flat[0], datetime.date):
         array = np.array([_naive(moment) for moment in array.ravel()], "datetime64[us]")
     if array.dtype.kind not in "mM":
-        return numeric_vector(x if array.ndim else array.reshape(1), "x").copy()
+        return numeric_vector(x if array.ndim else array.reshape(1), "x")
     if array.ndim > 1:
         raise ValueError(f"x must be a vector, but has shape {array.shape}")
     if np.isnat(array).any():
         refuse_value(np.nan, "x", int(np.isnat(array).argmax()))
-    return array.flatten()
+    return array.ravel()
 
 
 def as_numbers(positions: NDArray[Any], clock: Clock | None) -> Floats:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith._errors import ConvergenceError
-from oddsmith._input.vectors import first_non_finite
 from oddsmith._kernels.trend_barrier import minimise
 from oddsmith._kernels.trend_smoother import Smoother
+from oddsmith._kernels.trend_squared import extent, hodrick_prescott
 from oddsmith._kernels.trend_steps import fit_steps
 from oddsmith._matrix import Floats, Indices
 from oddsmith._trend.series import Points
@@ -46,20 +46,19 @@ class Filter:
 
     def __init__(self, points: Points, order: int) -> None:
         (x, y, weights), self.positions = points, points.x
-        count = np.count_nonzero(weights > 0)
+        count, heaviest, largest = extent(y, weights)
         if count <= order:
             raise ValueError(
                 f"a trend of order {order} needs at least {order + 1} observed values at "
                 f"distinct x, but there are {count}"
             )
-        self.order, heaviest = order, weights.argmax()
+        self.order = order
         self.y: Floats = y if count == len(y) else np.where(weights > 0, y, y[heaviest])
-        self.x_unit = _power_of_two(float(x[-1] / len(x) - x[0] / len(x)) * 1.5)
-        self.weight_unit = _power_of_two(float(weights[heaviest]))
+        self.x_unit = _power_of_two((x.item(-1) / len(x) - x.item(0) / len(x)) * 1.5)
+        self.weight_unit = _power_of_two(weights.item(heaviest))
         self.x, self.weights = _over(x, self.x_unit), _over(weights, self.weight_unit)
-        self.y_unit = _power_of_two(float(max(self.y.max(), -self.y.min())))
-        self.rest = self.y / self.y_unit
-        self.rest -= self.rest[heaviest]
+        self.y_unit = _power_of_two(largest)
+        self.level = y.item(heaviest) / self.y_unit
 
     def fit(self, lam: float) -> Curve:
         raise NotImplementedError
@@ -68,30 +67,18 @@ class Filter:
         """Lambdas that give about the free polynomial, and about the data themselves."""
         raise NotImplementedError
 
-    def _smoother(self) -> Smoother:
+    def _smoother(self, precise: bool = False) -> Smoother:
         """A new one each time: it holds working memory, and fits may run side by side."""
-        return Smoother(self.x, self.weights, self.order)
+        return Smoother(self.x, self.weights, self.order, precise)
 
 
 class SquaredFilter(Filter):
     """Minimises sum(w (y - curve)^2) + lam sum((D curve)^2 / span), for order 1."""
 
-    def __init__(self, points: Points, order: int) -> None:
-        super().__init__(points, order)
-        # A line passes through unchanged, and would only cost the rest its digits.
-        line = self.x - self.x[0]
-        line *= (self.rest[-1] - self.rest[0]) / line[-1]
-        self.rest -= line
-
     def fit(self, lam: float) -> Curve:
         stiffness = max(lam / self.weight_unit / self.x_unit**3, _NEGLIGIBLE)
-        give = self.x[2:] - self.x[:-2]
-        give *= 0.5 / stiffness
-        curve = self._smoother().smooth(self.rest, give)[0]
-        curve -= self.rest
-        curve *= self.y_unit
-        curve += self.y
-        if first_non_finite(curve) is not None:
+        curve = hodrick_prescott(self._smoother(), self.y, self.y_unit, self.level, stiffness)
+        if curve is None:
             raise _out_of_range()
         return Curve(curve)
 
@@ -109,6 +96,7 @@ class AbsoluteFilter(Filter):
 
     def __init__(self, points: Points, order: int) -> None:
         super().__init__(points.take(points.weights > 0), order)
+        self.rest = self.y / self.y_unit - self.level
         for _ in range(2):  # The second round removes the rounding of the first.
             polynomial, dual = self._polynomial(self.rest)
             self.rest -= polynomial
@@ -173,6 +161,8 @@ class AbsoluteFilter(Filter):
 
     def _bends(self, lam: float) -> Curve:
         residual, changes, gap = minimise(self._smoother(), self.rest, lam, _AIM)
+        if not gap <= _CERTIFIED:
+            residual, changes, gap = minimise(self._smoother(True), self.rest, lam, _AIM)
         if not gap <= _CERTIFIED:
             return Curve(residual, None, gap)
         sizes = np.abs(changes)
