@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles, resized
+from oddsmith._kernels.design cimport Design
 from oddsmith._kernels.products cimport Grid, Panel, add_combinations, dot
 from oddsmith._kernels.simd cimport LANES, larger, load, splat, store, vec
 from oddsmith._kernels.vecmath cimport exp_negative
@@ -92,6 +93,27 @@ cdef int fill_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
     return 0
 
 
+def scaled_rows(matrix, cnp.ndarray shift not None, cnp.ndarray scale not None):
+    """Return a Matrix's columns, less `shift` and over `scale`, as a row-major array."""
+    cdef Design design = Design(matrix, False, 1)
+    cdef Py_ssize_t i, j, first, count, n = design.n_rows, d = design.n_columns
+    result, work = np.empty((n, d)), np.empty(min(d, 8) * n)
+    cdef const double* centre = doubles(shift, d)
+    cdef const double* unit = doubles(scale, d)
+    cdef double* out = doubles(result, n * d)
+    cdef double* columns = doubles(work, len(work))
+    with nogil:
+        for first from 0 <= first < d by 8:  # A cache line of each row at a time.
+            count = min(d - first, 8)
+            memset(columns, 0, count * n * sizeof(double))
+            for j in range(count):
+                design.add(first + j, 1, NULL, columns + j * n)
+            for i in range(n):
+                for j in range(first, first + count):
+                    out[i * d + j] = (columns[(j - first) * n + i] - centre[j]) / unit[j]
+    return result
+
+
 def kernel_values(
     cnp.ndarray rows not None, cnp.ndarray centres, int degree, double gamma, double coef0,
     cnp.ndarray coef, int n_threads,
@@ -102,9 +124,12 @@ def kernel_values(
     """
     cdef Job job
     job.lower, job.degree, job.gamma, job.coef0 = centres is None, degree, gamma, coef0
-    by_feature = np.ascontiguousarray((rows if job.lower else centres).T)
-    job.n_rows, job.n_features, job.n_centres = len(rows), len(by_feature), by_feature.shape[1]
-    norms = np.concatenate([np.einsum("ji,ji->i", by_feature, by_feature), np.zeros(LANES)])
+    centres = cnp.PyArray_GETCONTIGUOUS(rows if job.lower else centres)
+    cdef Py_ssize_t i, j, m = len(centres), d = centres.shape[1]
+    job.n_rows, job.n_features, job.n_centres = len(rows), d, m
+    work = np.zeros((d + 1) * m + LANES)
+    cdef const double* given = doubles(centres, m * d)
+    cdef double* by_feature = doubles(work, (d + 1) * m + LANES)
     if coef is not None:
         result = np.zeros(job.n_rows)
     elif job.lower:
@@ -112,10 +137,14 @@ def kernel_values(
     else:
         result = np.empty((job.n_rows, job.n_centres))
     job.rows = doubles(rows, job.n_rows * job.n_features)
-    job.centres, job.norms = doubles(by_feature, by_feature.size), doubles(norms, len(norms))
+    job.centres, job.norms = by_feature, by_feature + d * m
     job.coef, job.out = doubles(coef, job.n_centres), doubles(result, result.size)
     if job.n_rows * job.n_centres * (job.n_features + 20) < 1000000:
         n_threads = 1
     with nogil:
+        for i in range(m):
+            by_feature[d * m + i] = dot(given + i * d, given + i * d, d)
+            for j in range(d):
+                by_feature[j * m + i] = given[i * d + j]
         pool.run(fill_rows, &job, (job.n_rows + ROWS - 1) // ROWS, n_threads)
     return result

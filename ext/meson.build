@@ -20,6 +20,7 @@ kernels = [
   'gram_model',
   'hashes',
   'kernel_algebra',
+  'kernel_ridge',
   'kernel_values',
   'labels',
   'libraries',

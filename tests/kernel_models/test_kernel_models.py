@@ -201,3 +201,12 @@ def test_a_ridge_grid_scores_as_single_fits_do(intercept, kernel):
         assert curve.mean[0, at] == pytest.approx(total / weights.sum(), rel=1e-5)
     fit = om.kernel_regression(X, y, lam=curve.lam_min, weights=weights, **options)
     assert curve.model("min").deviance == pytest.approx(fit.deviance, rel=1e-6)
+
+
+def test_a_grid_is_tabulated():
+    curve = om.cv_kernel_regression(*draw(90, 2, "binomial"), folds=3, gamma=[2, 0.1, 1])
+    table = curve.table()
+    assert table.columns == ("gamma", "lam", "mean", "se")
+    best = table.mean.argmin()
+    assert (len(table), table.gamma[best], table.lam[best]) == (51, curve.gamma_min, curve.lam_min)
+    assert table.se[best] == curve.se.flat[curve.mean.argmin()]

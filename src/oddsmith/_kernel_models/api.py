@@ -148,11 +148,12 @@ def cv_kernel_regression(
     whole = Training(problem, distribution, settings)
     lams = np.logspace(0, -8, 17) if lam is None else read_numbers(lam, "lam", _TINY, np.inf)
     gammas = read_numbers(whole.default_gamma if gamma is None else gamma, "gamma", _TINY, np.inf)
-    lams, gammas = np.unique(lams)[::-1], np.unique(gammas)
+    lams, gammas = (np.array(sorted({*each.tolist()})) for each in (lams, gammas))
+    lams = lams[::-1]
 
     def predict(problem: Problem, held_out: Matrix) -> Floats:
         training = Training(problem, distribution, settings)
-        return np.vstack([training.links(width, lams, held_out) for width in gammas.tolist()])
+        return np.concatenate([training.links(width, lams, held_out) for width in gammas.tolist()])
 
     at_once = settings.n_threads if _TINY_ROWS < len(problem.y) <= _SMALL_ROWS else 1
     scores = held_out_scores(problem, y, distribution, splits, measure, predict, at_once)

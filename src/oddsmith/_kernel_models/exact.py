@@ -21,6 +21,7 @@ from oddsmith._matrix import Floats
 from oddsmith._penalised.solutions import design_of
 
 _DIRECT_ROWS = 500
+_DIRECT_ROWS_ONCE = 1100  # If a single factor serves every step.
 _ROWS_PER_LANDMARK = 10
 _ROWS_PER_PRODUCT = 25  # A factor costs as much as one product for each this many rows.
 
@@ -34,7 +35,7 @@ class ExactSpace:
         self.centres, self.intercept, self.n_threads = rows, intercept, n_threads
         self.matrix, self.quadratic = kernel.matrix(rows, None, n_threads), loss.quadratic
         self.least_curvature = 1e-14 * (1 if loss.row_weights is None else loss.row_weights)
-        self.is_direct = n <= _DIRECT_ROWS
+        self.is_direct = n <= (_DIRECT_ROWS_ONCE if loss.quadratic else _DIRECT_ROWS)
         self.last: tuple[float, Callable[[Floats], Floats]] | None = None
         if not self.is_direct:
             chosen = np.random.default_rng(0).choice(n, n // _ROWS_PER_LANDMARK, replace=False)

@@ -6,21 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith._input import take_rows, to_dense
+from oddsmith._input import take_rows
+from oddsmith._kernels.columns import all_at_least
 from oddsmith._kernels.kernel_algebra import Factor, independent_rows
-from oddsmith._kernels.kernel_values import kernel_values
+from oddsmith._kernels.kernel_values import kernel_values, scaled_rows
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._penalised.solutions import product
 
 _CHUNK_VALUES = 1 << 21
 _DEPENDENT = 1e-10  # A landmark that adds less than this would add mostly rounding.
-
-
-def scaled_rows(matrix: Matrix, shift: Floats, scale: Floats) -> Floats:
-    dense = to_dense(matrix)
-    dense -= shift
-    dense /= scale
-    return np.ascontiguousarray(dense)
 
 
 class Kernel(NamedTuple):
@@ -54,7 +48,7 @@ class Kernel(NamedTuple):
                 values[0, part] = kernel_values(rows, centres, *self, coef[0], n_threads)
             else:
                 values[:, part] = product(coef, self.matrix(rows, centres, n_threads), n_threads)
-        if not np.isfinite(values).all():
+        if not all_at_least(values, -np.inf):
             raise ValueError(f"the kernel overflows in row {np.isfinite(values).all(0).argmin()}")
         return values
 

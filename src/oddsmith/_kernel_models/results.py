@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported, heading, number
 from oddsmith._families import Family
+from oddsmith._glm.table import Table
 from oddsmith._input import Recipe, refuse_non_finite
 from oddsmith._input.scorer import matrix_of_row
 from oddsmith._kernel_models.kernel import Kernel
@@ -169,6 +170,13 @@ class CVKernel(Frozen, Reported):
         """Return the fit to all rows at `lam_1se`, or with `rule="min"` at `lam_min`."""
         check_choice(rule, "rule", ("1se", "min"))
         return self._models[rule == "1se"]
+
+    def table(self) -> Table:
+        """Tabulate each pair of `gamma` and `lam` with its `mean` and `se`."""
+        grids = np.meshgrid(self.gamma, self.lam, indexing="ij")
+        parts = zip(("gamma", "lam", "mean", "se"), (*grids, self.mean, self.se), strict=True)
+        title = f"Kernel models: {self.metric} over {self.n_folds:,} folds"
+        return Table(title, None, {name: values.ravel() for name, values in parts})
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the mean score against lambda for each gamma, and return the Axes.

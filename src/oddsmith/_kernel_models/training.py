@@ -10,12 +10,14 @@ from oddsmith._errors import require_memory
 from oddsmith._families import Family, total_weights
 from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernel_models.exact import ExactSpace
-from oddsmith._kernel_models.kernel import Kernel, scaled_rows
-from oddsmith._kernel_models.newton import Fits, Space, minimise
+from oddsmith._kernel_models.kernel import Kernel
+from oddsmith._kernel_models.newton import AIM, Fits, Space, inner, minimise
 from oddsmith._kernel_models.nystrom import NystromSpace
 from oddsmith._kernel_models.results import KernelModel
-from oddsmith._kernel_models.ridge import is_worthwhile, ridge_fits
+from oddsmith._kernels.columns import all_at_least
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.kernel_ridge import ridge_fits
+from oddsmith._kernels.kernel_values import scaled_rows
 from oddsmith._kernels.passes import moments
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.standardise import spreads
@@ -74,26 +76,38 @@ def read_settings(
     )
 
 
+def _is_worth_reducing(n_rows: int, n_lams: int) -> bool:
+    """Whether reducing the kernel matrix costs less than a solve for each lambda."""
+    return n_lams > 1 and n_rows <= min(100 * n_lams, 1000)
+
+
 class Training:
     def __init__(self, problem: Problem, family: Family, settings: Settings) -> None:
         weights = total_weights(problem)
-        if weights is not None and not weights.all():
-            problem = subset(problem, np.flatnonzero(weights))
+        if weights is not None and len(live := weights.nonzero()[0]) < len(weights):
+            problem = subset(problem, live)
             weights = total_weights(problem)
         self.problem, self.family, self.settings = problem, family, settings
         self.target, self.weights = family.target(problem), weights
         design = Design(problem.matrix, True, settings.n_threads, True, weights)
         sums = moments(design, np.ones(design.n_rows) if weights is None else weights)
-        if not np.isfinite(sums).all():
+        if not all_at_least(sums, -np.inf):
             title = problem.recipe.column_title(int(np.isfinite(sums[1]).argmin()) - 1)
             raise ValueError(f"{title} is too large to square: rescale it")
         mean, spread, _ = spreads(design, sums, sums[0, 0], True)
         # The Gaussian kernel is the same about any origin, and the mean saves the most digits.
         self.shift = read_only(mean * (settings.standardize or settings.degree is None))
-        self.scale = read_only(np.where((spread > 0) & settings.standardize, spread, 1))
+        self.scale = read_only(
+            spread + (spread == 0) if settings.standardize else np.ones(len(spread))
+        )
         self.rows = scaled_rows(problem.matrix, self.shift, self.scale)
-        self.default_gamma = 1 / (float(np.square(spread / self.scale).sum()) or 1)
+        self.spread = spread
         self.is_exact = (settings.n_landmarks or len(self.rows)) >= len(self.rows)
+
+    @property
+    def default_gamma(self) -> float:
+        scaled = self.spread / self.scale
+        return 1 / (inner(scaled, scaled) or 1)
 
     def models(self, gamma: float, lams: Floats) -> list[KernelModel]:
         settings, fits = self.settings, self._fits(self._kernel(gamma), lams)
@@ -134,11 +148,13 @@ class Training:
         """Fit at falling lambdas, each starting from the last."""
         loss, intercept = self.target.loss, self.problem.recipe.intercept
         found: list[tuple[Floats, float, float]] = []
-        if loss.quadratic and self.is_exact and is_worthwhile(len(self.rows), len(lams)):
-            direct = ridge_fits(kernel, self.rows, loss, intercept, lams, self.settings.n_threads)
-            if len(direct.coef) == len(lams):
-                return direct
-            found += zip(*direct[1:], strict=True)
+        if loss.quadratic and self.is_exact and _is_worth_reducing(len(self.rows), len(lams)):
+            n_threads = self.settings.n_threads
+            matrix = kernel.matrix(self.rows, self.rows, n_threads)
+            direct = ridge_fits(matrix, loss, intercept, lams, AIM, n_threads)
+            if len(direct[0]) == len(lams):
+                return Fits(self.rows, *direct)
+            found += zip(*direct, strict=True)
         space = self._space(kernel, float(lams.min()))
         function = space.constant(float(self.target.start) if intercept else 0.0)
         for lam in lams[len(found) :].tolist():

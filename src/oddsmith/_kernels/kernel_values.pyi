@@ -1,5 +1,6 @@
-from oddsmith._matrix import Floats
+from oddsmith._matrix import Floats, Matrix
 
+def scaled_rows(matrix: Matrix, shift: Floats, scale: Floats) -> Floats: ...
 def kernel_values(
     rows: Floats,
     centres: Floats | None,
