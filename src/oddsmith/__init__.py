@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from oddsmith._bayes.evidence import beta_binomial_evidence as beta_binomial_evidence
     from oddsmith._bayes.evidence import laplace_evidence as laplace_evidence
     from oddsmith._bayes.evidence import model_probabilities as model_probabilities
+    from oddsmith._bayes.horseshoe import horseshoe_mean as horseshoe_mean
+    from oddsmith._bayes.horseshoe import horseshoe_mode as horseshoe_mode
     from oddsmith._bayes.means import hard_threshold as hard_threshold
-    from oddsmith._bayes.means import horseshoe_mean as horseshoe_mean
     from oddsmith._bayes.means import james_stein as james_stein
     from oddsmith._bayes.means import soft_threshold as soft_threshold
     from oddsmith._bayes.posterior import MixingWarning as MixingWarning
@@ -96,7 +97,8 @@ _HOMES: dict[str, str] = {
     "james_stein": "_bayes.means",
     "soft_threshold": "_bayes.means",
     "hard_threshold": "_bayes.means",
-    "horseshoe_mean": "_bayes.means",
+    "horseshoe_mean": "_bayes.horseshoe",
+    "horseshoe_mode": "_bayes.horseshoe",
     "ConstrainedModel": "_constrained",
     "ivanov": "_constrained",
     "morozov": "_constrained",

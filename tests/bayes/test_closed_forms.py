@@ -2,9 +2,11 @@
 
 import pickle
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import sparse, stats
+from scipy.optimize import brentq
 from scipy.special import betaln, expit, logsumexp, ndtr
 
 import oddsmith as om
@@ -186,3 +188,64 @@ def test_evidences_of_different_responses_are_refused(tmp_path):
         om.model_probabilities([flipped[0], om.load(tmp_path / "c.json")])
     with pytest.raises(ValueError, match=r"the sum of \|y\| is 20.0 for 0, but 9.0 for 1"):
         om.model_probabilities([linear(column, data["a"]), om.load(tmp_path / "c.json")])
+
+
+@pytest.mark.parametrize("noise", [{"sigma": 0.7}, {"noise_prior": (3, 2)}])
+def test_intervals_and_draws_follow_the_posterior(noise):
+    found, rows = om.bayes_linear(X, Y, prior_cov=COV, **noise), np.c_[np.ones(2), NEW]
+    variance = np.einsum("ij,jk,ik->i", rows, found.cov, rows)
+    table, draws = found.predict_interval(NEW, level=0.8), found.predict_draws(NEW, draws=200_000)
+    np.testing.assert_allclose([table.estimate, table.se**2], [rows @ found.coef, variance])
+    np.testing.assert_allclose(
+        [table.low, table.high], np.quantile(draws, [0.1, 0.9], 0), atol=0.02
+    )
+    np.testing.assert_allclose(draws, found.sample(200_000) @ rows.T, atol=1e-12)
+    np.testing.assert_array_equal(found.predict_interval(NEW, "link").se, table.se)
+    noise_variance = found.sigma**2 / (1 - 2 / found.df)
+    outcome = found.predict_interval(NEW, "outcome")
+    np.testing.assert_allclose(outcome.se**2, variance + noise_variance)
+
+
+def test_the_prior_alone(tmp_path):
+    prior = om.bayes_linear(X, Y, prior_mean=MEAN, prior_cov=COV, sigma=2, prior_only=True)
+    np.testing.assert_array_equal(prior.coef, MEAN)
+    np.testing.assert_allclose(prior.cov, COV)
+    np.testing.assert_allclose(np.cov(prior.sample(200_000, seed=1).T), COV, atol=0.03)
+    assert "Conjugate prior" in repr(prior)
+    prior.save(tmp_path / "prior.json")
+    np.testing.assert_array_equal(om.load(tmp_path / "prior.json").sample(3), prior.sample(3))
+    cauchy = om.bayes_linear(X, Y, prior_cov=[0, 1, 4, 9], noise_prior=(0.5, 2), prior_only=True)
+    assert stats.kstest(cauchy.sample(5000)[:, 2], stats.cauchy(0, 4).cdf).pvalue > 0.01
+    np.testing.assert_array_equal(cauchy.cov, np.diag([0, np.inf, np.inf, np.inf]))
+    np.testing.assert_array_equal(cauchy.sd, cauchy.cov.diagonal())
+
+
+@pytest.mark.parametrize("prior", [(1e-9, 2), (700, 0.3), (1e15, 3e15), (1e100, 1)])
+@pytest.mark.parametrize("counts", [(3, 5), (0.5, 900), (1e13, 2)])
+def test_a_cell_keeps_its_digits_at_any_prior_and_count(prior, counts):
+    with mpmath.workdps(150):
+        after = (mpmath.mpf(a) + count for a, count in zip(prior, counts, strict=True))
+        expected = float(mpmath.log(mpmath.beta(*after) / mpmath.beta(*prior)))
+    found = om.beta_binomial_evidence(np.ones((2, 1)), [1, 0], weights=counts, prior=prior)
+    assert found.log_evidence == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
+def test_many_cells_and_a_bad_one(store):
+    table, y = np.arange(30_000.0)[:, None] % 10_000, np.arange(30_000) < 10_000
+    found = om.beta_binomial_evidence(store(table), y)
+    assert found.n_parameters == 10_000
+    assert found.log_evidence == pytest.approx(-10_000 * np.log(12))
+    table[20_001] = np.inf
+    with pytest.raises(ValueError, match=r"infinite value .* row 20001"):
+        om.beta_binomial_evidence(store(table), y)
+
+
+@pytest.mark.parametrize("prior_sd", [2.5, 1e9])
+def test_laplace_reaches_the_mode_of_separated_data(prior_sd):
+    """The rows are -1 and 1, so the loss is 2 log(1 + exp(-b))."""
+    mode = brentq(lambda b: 2 * expit(-b) * prior_sd**2 - b, 0, 100, xtol=1e-14)
+    value = 2 * np.log1p(np.exp(-mode)) + (mode / prior_sd) ** 2 / 2
+    expected = -value - np.log1p(2 * expit(mode) * expit(-mode) * prior_sd**2) / 2
+    found = om.laplace_evidence([[-1], [1]], [0, 1], prior_sd=prior_sd, intercept=False)
+    assert found.log_evidence == pytest.approx(expected, abs=1e-7)

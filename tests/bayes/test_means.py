@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import shrinkage
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import hyperu, softmax
 
 import oddsmith as om
 
@@ -89,3 +89,42 @@ def test_horseshoe_at_extreme_fixed_scales(scale):
 def test_a_bad_value_is_named(estimate, bad, row):
     with pytest.raises(ValueError, match=f"row {row}"):
         estimate(np.where(np.arange(41) == row, bad, 1.0))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 0.05, 1, 40])
+def test_horseshoe_mode_is_the_last_peak_of_the_density(scale):
+    y, means = np.arange(-8, 8, 0.37), np.arange(1, 90_000) / 10_000
+    u = (means / scale) ** 2 / 2
+    prior = np.log(hyperu(1, 1, u))
+    expected = []
+    for value in y:
+        rises = np.diff(prior - (abs(value) - means) ** 2 / 2) > 0
+        expected.append(np.sign(value) * means[1:][rises].max(initial=0))
+    np.testing.assert_allclose(om.horseshoe_mode(3 * y, sd=3, scale=scale) / 3, expected, atol=2e-4)
+
+
+def test_horseshoe_mode_learns_its_scale():
+    y = np.random.default_rng(0).standard_normal(500) + 8 * (np.arange(500) < 10)
+    found = om.horseshoe_mode(y)
+    # Far above the scale the density falls as the inverse square, whatever that scale is.
+    np.testing.assert_allclose(found[:10] + 2 / found[:10], y[:10], atol=1e-3)
+    assert found[10:].astype(bool).mean() < 0.02
+    assert om.horseshoe_mode(50 * y).astype(bool).mean() > 0.95
+    np.testing.assert_array_equal(om.horseshoe_mode([0, 1e-300, -1e49]), [0, 0, -1e49])
+    assert om.horseshoe_mode([]).shape == (0,)
+
+
+@pytest.mark.parametrize("n", [37, 70_001])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_strides_and_threads_change_nothing(n, dtype):
+    given = np.random.default_rng(n).normal(1, 2, 3 * n).astype(dtype)[::-3]
+    y = given.astype(float)
+    kept = 1 - (n - 3) / (n * y.var())
+    for estimate, options, expected in [
+        (om.james_stein, {"towards": "mean"}, y.mean() + kept * (y - y.mean())),
+        (om.soft_threshold, {"threshold": 2}, y - y.clip(-2, 2)),
+        (om.hard_threshold, {"threshold": 2}, y * (abs(y) > 2)),
+    ]:
+        found = estimate(given, n_threads=3, **options)
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+        np.testing.assert_array_equal(found, estimate(y, n_threads=1, **options))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddsmith._bayes.posterior import tails
+from oddsmith._bayes.posterior import interval_table, tails
 from oddsmith._bayes.priors import positive_number, positive_pair
 from oddsmith._bayes.responses import response_totals
 from oddsmith._display import MAX_ROWS, Report, heading, number
@@ -17,20 +17,21 @@ from oddsmith._errors import require_memory
 from oddsmith._families import find_family
 from oddsmith._glm.table import Table
 from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
+from oddsmith._kernels.columns import all_at_least
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
-from oddsmith._kernels.kernel_algebra import Factor
+from oddsmith._kernels.linear_posterior import mix_of, solve_gram, to_user
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.spread import predictor_covariances
+from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import Model
-from oddsmith._options import check_choice, y_or_data
+from oddsmith._options import check_choice, read_count, read_flag, read_number, y_or_data
 from oddsmith._results import read_only
 
 _ROWS_PER_BLOCK = 4096
-_MAX_INFLATION = 1e6
-# The inverse of the upper triangular factor, the least-squares solution, and its sum of squares.
-_Solution = tuple[Floats, Floats, float]
+# As `linear_posterior` lays it out, and its sum of squares.
+_Solution = tuple[Floats, float]
 
 
 class Predictive(NamedTuple):
@@ -59,7 +60,7 @@ class LinearPosterior(Model):
     sigma, df : float
         The noise's scale and the posterior's degrees of freedom, infinite if `sigma` was given.
     n_obs : float
-        The number of rows, each counted as often as its weight says.
+        The number of rows, each counted as often as its weight says; 0 with `prior_only`.
     """
 
     log_evidence: float
@@ -72,12 +73,13 @@ class LinearPosterior(Model):
     @cached_property
     def cov(self) -> Floats:
         """The posterior covariance; infinite when `df` is 2 or less."""
-        return read_only(self._root @ self._root.T * self._inflation)
+        scale = self._root @ self._root.T
+        return read_only(scale * np.where(scale != 0, self._inflation, 0))
 
     @cached_property
     def sd(self) -> Floats:
         """The posterior standard deviations."""
-        return read_only(self._marginals.scale * math.sqrt(self._inflation))
+        return read_only(self._sd(self._marginals))
 
     def interval(self, level: float = 0.95) -> Floats:
         """Return credible intervals at `level`: a row of (low, high) for each term."""
@@ -104,6 +106,72 @@ class LinearPosterior(Model):
         variance += self.sigma**2 if type == "outcome" else 0.0
         return Predictive(read_only(mean), read_only(np.sqrt(variance)), self.df)
 
+    def predict_interval(
+        self,
+        data: Any,
+        type: str = "response",
+        *,
+        level: float = 0.95,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Table:
+        """Return each row's prediction with its equal-tailed credible interval.
+
+        Parameters
+        ----------
+        data, offset, n_threads
+            As for `Model.predict`.
+        type : {"response", "link", "outcome"}
+            The mean, which is also the linear predictor, or a new observation.
+        level : float
+            The intervals' coverage.
+
+        Returns
+        -------
+        Table
+            `estimate` and `se`, the mean and standard deviation; `low` and `high`.
+        """
+        check_choice(type, "type", ("response", "link", "outcome"))
+        of = "outcome" if type == "outcome" else "response"
+        found = self.predictive(data, of, offset=offset, n_threads=n_threads)
+        return interval_table((found.mean, self._sd(found), *found.interval(level).T), type, level)
+
+    def sample(self, draws: int = 1000, *, seed: int = 0) -> Floats:
+        """Return independent `draws` of the coefficients from this `seed`, a row for each."""
+        draws, size = read_count(draws, "draws", 1), len(self.coef)
+        require_memory(16.0 * draws * size, f"{draws:,} draws of {size:,} coefficients")
+        rng = np.random.default_rng(read_count(seed, "seed", 0))
+        moves = rng.standard_normal((draws, size)) @ self._root.T
+        if self.df < math.inf:
+            # With a df near 0 the divisor can underflow, and 0 / 0 would spoil a fixed coefficient.
+            moves /= np.sqrt(np.maximum(rng.chisquare(self.df, (draws, 1)) / self.df, 1e-300))
+        moves += self.coef
+        return moves
+
+    def predict_draws(
+        self,
+        data: Any,
+        *,
+        draws: int = 1000,
+        seed: int = 0,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Return the mean of each row under each of `sample`'s draws, as (draw, row).
+
+        Parameters
+        ----------
+        data, offset, n_threads
+            As for `Model.predict`.
+        draws, seed
+            As for `sample`.
+        """
+        (matrix, offsets), coef = self.recipe.matrix(data, offset), self.sample(draws, seed=seed)
+        n_rows = matrix.n_rows
+        require_memory(8.0 * draws * n_rows, f"{draws:,} draws for each of {n_rows:,} rows")
+        means = linear_predictors(self.recipe, matrix, coef, n_threads)
+        return means if offsets is None else means + offsets
+
     def table(self, level: float = 0.95) -> Table:
         """Tabulate the means (`estimate`), standard deviations (`se`) and intervals at `level`."""
         low, high = self.interval(level).T
@@ -128,6 +196,10 @@ class LinearPosterior(Model):
     def _marginals(self) -> Predictive:
         return Predictive(self.coef, np.sqrt(np.vecdot(self._root, self._root)), self.df)
 
+    def _sd(self, of: Predictive) -> Floats:
+        """What has no scale has no spread, however heavy the tails."""
+        return of.scale * np.where(of.scale > 0, math.sqrt(self._inflation), 0)
+
     def _report(self, level: float, count: int) -> Report:
         table = np.column_stack([*self.table(level)._values.values()])[:count]
         rows = [[name, *map(number, row)] for name, row in zip(self.names, table, strict=False)]
@@ -135,7 +207,8 @@ class LinearPosterior(Model):
         below = [f"Noise scale: {number(self.sigma)}", f"Log evidence: {self.log_evidence:.7g}"]
         if count < len(self.coef):
             below.append(f"Not shown: {len(self.coef) - count:,} more; see summary().")
-        return Report(heading("Conjugate posterior", self), header, rows, below)
+        title = "Conjugate posterior" if self.n_obs else "Conjugate prior"
+        return Report(heading(title, self), header, rows, below)
 
 
 def bayes_linear(
@@ -147,6 +220,7 @@ def bayes_linear(
     prior_mean: Any = 0.0,
     sigma: float | None = None,
     noise_prior: tuple[float, float] | None = None,
+    prior_only: bool = False,
     weights: Any = None,
     offset: Any = None,
     intercept: bool = True,
@@ -168,6 +242,8 @@ def bayes_linear(
     noise_prior : (shape, rate), optional
         An inverse-gamma prior on the noise variance. The coefficients' prior covariance is then
         `prior_cov` times that variance, and the posterior is Student's t.
+    prior_only : bool
+        Return the prior in the same form, to see what it implies. The data only lay out the terms.
     weights, offset, intercept, missing, n_threads
         As in `glm`.
 
@@ -193,17 +269,13 @@ def bayes_linear(
     require_memory(64.0 * size * size, f"the covariance of {size:,} coefficients")
     mean = _read_prior(prior_mean, "prior_mean", size, 1)
     root = _covariance_root(_read_prior(prior_cov, "prior_cov", size, 2), size)
-    # With coef = mean + root z, z is standard normal and its posterior is a least-squares problem,
-    # whose columns and response are those of [1, X, y] times `mix`.
-    mix = np.zeros((size + 1, size + 1))
-    mix[:size, :size], mix[:size, size], mix[size, size] = root, -mean, 1
-    mix /= unit
-    inverse, z, squares = _by_gram(problem, mix, thread_count(n_threads)) or _by_qr(problem, mix)
-    coef, spread = mean + root @ z, root @ inverse
-    count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
-    log_evidence = -count * math.log(unit * math.sqrt(2 * math.pi))
-    log_evidence += float(np.log(np.abs(inverse.diagonal())).sum())
-    df = math.inf
+    mix, threads = mix_of(root, mean), thread_count(n_threads)
+    if read_flag(prior_only, "prior_only"):
+        count, solution, squares = 0.0, np.diag(np.append(np.ones(size), -1)), 0.0
+    else:
+        count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
+        solution, squares = _by_gram(problem, mix, unit, threads) or _by_qr(problem, mix / unit)
+    log_evidence, df = -count * math.log(unit * math.sqrt(2 * math.pi)), math.inf
     if noise is None:
         log_evidence -= squares / 2
     else:
@@ -211,12 +283,12 @@ def bayes_linear(
         log_evidence += noise[0] * math.log(noise[1]) - math.lgamma(noise[0])
         log_evidence -= shape * math.log(rate) - math.lgamma(shape)
         df, unit = 2 * shape, math.sqrt(rate / shape)
-        spread *= unit
+    coef, spread, log_determinant = to_user(mix, solution, 1.0 if noise is None else unit)
     return LinearPosterior(
         read_only(coef),
         problem.recipe,
         find_family("gaussian"),
-        log_evidence=log_evidence,
+        log_evidence=log_evidence + log_determinant,
         sigma=unit,
         df=df,
         n_obs=count,
@@ -225,21 +297,13 @@ def bayes_linear(
     )
 
 
-@np.errstate(all="ignore")
-def _by_gram(problem: Problem, mix: Floats, n_threads: int) -> _Solution | None:
+def _by_gram(problem: Problem, mix: Floats, sigma: float, n_threads: int) -> _Solution | None:
     """Solve the normal equations, unless that would cost more than six digits."""
     blocks, n_rows, n_columns = problem.matrix
     y = problem.y if problem.offset is None else problem.y - problem.offset
     matrix = Matrix((*blocks, y[:, None]), n_rows, n_columns + 1)
     gram = weighted_gram(Design(matrix, problem.recipe.intercept, n_threads), problem.weights)
-    prior, squares = np.ones(len(mix)), gram.diagonal()
-    prior[-1] = 0
-    inverse = Factor(mix.T @ gram @ mix, prior, n_threads).inverse_root()
-    inflation = (np.square(np.sqrt(squares) @ np.abs(mix)) + prior) * np.vecdot(inverse, inverse)
-    if not (inflation.max() < _MAX_INFLATION and inverse[-1, -1] > 0 and np.abs(mix).max() < 1e100):
-        return None
-    last = float(inverse[-1, -1])
-    return inverse[:-1, :-1], inverse[:-1, -1] / -last, 1 / last / last
+    return solve_gram(gram, mix, sigma, n_threads)
 
 
 def _by_qr(problem: Problem, mix: Floats) -> _Solution:
@@ -248,7 +312,9 @@ def _by_qr(problem: Problem, mix: Floats) -> _Solution:
     if not np.isfinite(upper).all():
         raise ValueError("the data times the prior's spread overflows: rescale the columns")
     inverse = np.asarray(np.linalg.inv(upper[:-1, :-1]), np.float64)
-    return inverse, inverse @ upper[:-1, -1], float(upper[-1, -1]) ** 2
+    solution = -np.eye(len(mix))
+    solution[:-1, :-1], solution[:-1, -1] = inverse, inverse @ upper[:-1, -1]
+    return solution, float(upper[-1, -1]) ** 2
 
 
 def _stacked_triangle(top: Floats, bottom: Floats) -> Floats:
@@ -270,6 +336,9 @@ def _triangle(problem: Problem) -> Floats:
 
 
 def _read_prior(value: Any, name: str, size: int, max_dimensions: int) -> Floats:
+    """Return a value for each coefficient, or for each pair of them."""
+    if isinstance(value, (float, int)):
+        return np.array([read_number(value, name)] * size)
     array = np.asarray(value)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold numbers, not {array.dtype}")
@@ -280,21 +349,21 @@ def _read_prior(value: Any, name: str, size: int, max_dimensions: int) -> Floats
         )
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite")
-    return array.astype(np.float64)
+    return np.full(array.shape or size, array, np.float64)
 
 
 def _covariance_root(cov: Floats, size: int) -> Floats:
-    variances = cov.diagonal() if cov.ndim == 2 else cov * np.ones(size)
-    if variances.min() < 0:
+    """Return a matrix whose product with its transpose is `cov`; for variances, its diagonal."""
+    variances = cov.diagonal().copy() if cov.ndim == 2 else cov
+    if not all_at_least(variances, 0):
         raise ValueError(f"prior_cov has a negative variance in place {variances.argmin()}")
     sd = np.sqrt(variances)
     if cov.ndim < 2:
-        return np.diag(sd)
+        return sd
     # As correlations, the checks do not depend on the columns' units.
     divisor = np.where(sd > 0, sd, 1)
     correlation = cov / divisor / divisor[:, None]
     values, vectors = np.linalg.eigh(correlation)
     if np.abs(correlation - correlation.T).max() > 1e-8 or values[0] < -1e-10 * size:
         raise ValueError("prior_cov must be symmetric and positive semi-definite")
-    root: Floats = sd[:, None] * vectors * np.sqrt(np.maximum(values, 0))
-    return root
+    return np.ascontiguousarray(sd[:, None] * vectors * np.sqrt(np.maximum(values, 0)))

@@ -19,16 +19,15 @@ from oddsmith._families import find_family, total_weights
 from oddsmith._input import prepare, refuse_non_finite
 from oddsmith._input.vectors import check_not_negative, numeric_vector
 from oddsmith._kernels.design import Design
-from oddsmith._kernels.distinct_rows import distinct_rows
-from oddsmith._kernels.kernel_algebra import Factor
+from oddsmith._kernels.distinct_rows import cell_counts
+from oddsmith._kernels.evidence import beta_binomial, posterior_shares
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.pool import thread_count
-from oddsmith._matrix import Floats, Indices, Matrix
+from oddsmith._kernels.support_fit import laplace_integral
+from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_number, y_or_data
 from oddsmith._results import Result
 from oddsmith._same_data import Facts, require_same_facts
-
-_MAX_NEWTON_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +91,9 @@ class ModelProbabilities(Result):
         return "Model probabilities", [["model", "log evidence", "prior", "posterior"], *rows]
 
 
+_RESULTS = Evidence, LinearPosterior
+
+
 def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities:
     """Return the posterior probability of each of several models of the same responses.
 
@@ -110,33 +112,36 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
     named = dict(models.items() if hasattr(models, "items") else enumerate(models))
     if not named:
         raise ValueError("models is empty")
-    results = {
-        name: each for name, each in named.items() if isinstance(each, Evidence | LinearPosterior)
-    }
+    results = {name: each for name, each in named.items() if isinstance(each, _RESULTS)}
+    if results:
+        _require_same_responses(results)
+    logs = np.array([_log_evidence_of(name, each) for name, each in named.items()])
+    if hasattr(prior, "items"):
+        if set(prior.keys()) != set(named):
+            raise ValueError("prior must have the same names as models")
+        prior = [prior[name] for name in named]
+    if prior is not None:
+        prior = numeric_vector(prior, "prior", len(logs))
+        check_not_negative(prior, "prior")
+        if not prior.any():
+            raise ValueError("prior is zero for every model")
+    return ModelProbabilities(tuple(named), logs, *posterior_shares(logs, prior))
+
+
+def _log_evidence_of(name: Any, model: Any) -> float:
+    value = getattr(model, "log_evidence", model)
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return read_number(value, f"the log evidence of models[{name!r}]")
+
+
+def _require_same_responses(results: Mapping[Any, Evidence | LinearPosterior]) -> None:
     counts = [each.n_obs for each in results.values()]
-    if counts and not math.isclose(min(counts), max(counts)):
+    if not math.isclose(min(counts), max(counts)):
         raise ValueError(
             f"models must describe the same rows, but have from {min(counts):g} to {max(counts):g}"
         )
     require_same_facts((name, _facts_of(each), 0.0) for name, each in results.items())
-    logs = np.array(
-        [
-            read_number(
-                getattr(each, "log_evidence", each), f"the log evidence of models[{name!r}]"
-            )
-            for name, each in named.items()
-        ]
-    )
-    if isinstance(prior, Mapping) or hasattr(prior, "items"):
-        if set(prior.keys()) != set(named):
-            raise ValueError("prior must have the same names as models")
-        prior = [prior[name] for name in named]
-    shares = np.ones(len(logs)) if prior is None else numeric_vector(prior, "prior", len(logs))
-    check_not_negative(shares, "prior")
-    if not shares.any():
-        raise ValueError("prior is zero for every model")
-    odds = shares * np.exp(np.minimum(logs - logs[shares > 0].max(), 0))
-    return ModelProbabilities(tuple(named), logs, shares / shares.sum(), odds / odds.sum())
 
 
 def _facts_of(result: Evidence | LinearPosterior) -> Facts:
@@ -174,28 +179,22 @@ def beta_binomial_evidence(
     Evidence
     """
     y = y_or_data(X, y, data)
-    from scipy.special import betaln
-
     a, b = positive_pair(prior, "prior")
     problem = prepare(X, y, family="binomial", weights=weights, positive=positive, missing=missing)
     if problem.offset is not None:
         raise ValueError("a beta-binomial table takes no offset")
-    refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
-    cases, threads = total_weights(problem), thread_count(n_threads)
-    cells = distinct_rows(Design(problem.matrix, False, threads))[0]
-    shares = problem.y, 1 - problem.y
-    counts = np.array(
-        [np.bincount(cells, s if cases is None else s * cases) for s in shares], float
-    )
-    # Many small cells have the same counts.
-    kinds, first = distinct_rows(Design(Matrix((counts.T,), *counts.T.shape), False, threads))
-    repeats, (successes, failures) = np.bincount(kinds), counts[:, first]
-    value = float((repeats * (betaln(a + successes, b + failures) - betaln(a, b))).sum())
+    design = Design(problem.matrix, False, thread_count(n_threads))
+    try:
+        counts = cell_counts(design, problem.y, total_weights(problem))
+    except FloatingPointError:
+        refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
+        raise
+    value, n_cells = beta_binomial(counts, a, b)
     return Evidence(
         find_family("binomial").log_likelihood(problem, -value),
         "beta-binomial, exact",
-        int(repeats[successes + failures > 0].sum()),
-        len(cells) if problem.weights is None else float(problem.weights.sum()),
+        n_cells,
+        len(problem.y) if problem.weights is None else float(problem.weights.sum()),
         response_facts(problem.recipe, response_totals(problem)),
     )
 
@@ -258,14 +257,15 @@ def laplace_evidence(
     if problem.offset is not None and standard.intercept:
         problem = problem._replace(offset=problem.offset - np.average(problem.offset, 0, cases))
     target = distribution.target(problem)
-    design, to_standard = standard.coordinates()
-    sd = np.full(len(to_standard), sds[1])
-    sd[: standard.intercept] = sds[0]
-    root = to_standard / sd[:, None]
-    start = np.zeros(design.n_columns)
+    design, spread, means = standard.coordinates()
+    roots, start = spread / sds[1], np.zeros(len(spread))
     start[: standard.intercept] = target.start
-    value, inverse = _mode(Likelihood(design, target.loss), root, start, standard.free)
-    value -= float(np.log(inverse.diagonal() * root.diagonal()).sum())
+    likelihood = Likelihood(design, target.loss)
+    value = laplace_integral(likelihood, standard.free, roots * roots, means / sds[0], start)
+    if math.isnan(value):
+        raise ConvergenceError("the posterior mode was not found: lower prior_sd")
+    roots[: standard.intercept] = 1 / sds[0]
+    value -= math.fsum(map(math.log, roots.tolist()))
     return Evidence(
         distribution.log_likelihood(problem, value),
         "Laplace",
@@ -273,34 +273,3 @@ def laplace_evidence(
         len(problem.y) if problem.weights is None else float(problem.weights.sum()),
         response_facts(problem.recipe, response_totals(problem)),
     )
-
-
-def _mode(
-    likelihood: Likelihood, root: Floats, coef: Floats, free: Indices
-) -> tuple[float, Floats]:
-    """Minimise the loss plus |root coef[free]|^2 / 2 by Newton's method.
-
-    Returns the minimum, and the inverse of the Hessian's triangular factor.
-    """
-    precision, threads = root.T @ root, likelihood.design.n_threads
-
-    def evaluate(point: Floats) -> tuple[float, Floats, Floats]:
-        coef[free] = point
-        value, gradient, hessian = likelihood.derivatives(coef)
-        if len(free) < len(coef):
-            gradient, hessian = gradient[free], hessian[np.ix_(free, free)]
-        pull = precision @ point
-        return value + float(pull @ point) / 2, gradient + pull, hessian + precision
-
-    point = coef[free]
-    value, gradient, hessian = evaluate(point)
-    for _ in range(_MAX_NEWTON_STEPS):
-        factor = Factor(hessian, np.zeros(len(free)), threads)
-        step = factor.solve(gradient)
-        if 0 <= gradient @ step <= 1e-14:
-            return value, factor.inverse_root()
-        ceiling = value + 1e-12 * abs(value)
-        while not (trial := evaluate(point - step))[0] <= ceiling and np.abs(step).max() > 1e-300:
-            step /= 2
-        point, (value, gradient, hessian) = point - step, trial
-    raise ConvergenceError("the posterior mode was not found: lower prior_sd")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,12 @@ class MixingWarning(UserWarning):
 
 def tails(level: float) -> list[float]:
     return [(1 - read_share(level, "level")) / 2, (1 + level) / 2]
+
+
+def interval_table(columns: Iterable[Floats], type: str, level: float) -> Table:
+    what = {"response": "mean", "link": "linear predictor"}.get(type, type)
+    named = dict(zip(("estimate", "se", "low", "high"), columns, strict=True))
+    return Table(f"Predicted {what}, with {100 * level:g}% credible intervals", None, named)
 
 
 def _check_request(type: str, seed: int) -> int:
@@ -150,9 +156,7 @@ class Posterior(Frozen, Described):
         """
         ends, seed = tails(level), _check_request(type, seed)
         found = self._predictions(data, offset, n_threads).summaries(ends, type, seed)
-        what = {"response": "mean", "link": "linear predictor"}.get(type, type)
-        columns = dict(zip(("estimate", "se", "low", "high"), found, strict=True))
-        return Table(f"Predicted {what}, with {100 * level:g}% credible intervals", None, columns)
+        return interval_table(found, type, level)
 
     def predict_draws(
         self,

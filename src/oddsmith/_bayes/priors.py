@@ -31,10 +31,11 @@ class Prior(NamedTuple):
 
 
 def positive_number(value: Any, name: str) -> float:
-    number = read_number(value, name)
-    if number <= 0:
+    if type(value) is float and 1e-100 <= value <= 1e100:
+        return value
+    if read_number(value, name) <= 0:
         raise ValueError(f"{name} must be above 0, not {value}")
-    return number if 1e-100 <= number <= 1e100 else read_number(value, name, 1e-100, 1e100)
+    return read_number(value, name, 1e-100, 1e100)
 
 
 def positive_pair(value: Any, name: str) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith._families import total_weights
 from oddsmith._input import Problem, Recipe
+from oddsmith._kernels.evidence import response_sums
 from oddsmith._matrix import Floats
 from oddsmith._results import read_only
 from oddsmith._same_data import Facts
@@ -15,15 +16,10 @@ from oddsmith._same_data import Facts
 
 def response_totals(problem: Problem) -> Floats:
     """They depend neither on the rows' order nor on which class is the positive one."""
-    y, weights = problem.y, total_weights(problem)
-
-    def total(values: Floats) -> float:
-        return float(values.sum() if weights is None else np.einsum("i,i", values, weights))
-
-    if problem.recipe.outcome.family == "binomial":
-        return read_only(np.array([min(total(y), total(1 - y))]))
-    sizes = np.abs(y)  # Sums of one sign have only relative rounding errors.
-    return read_only(np.array([total(sizes), total(np.sqrt(sizes, out=sizes))]))
+    is_binomial = problem.recipe.outcome.family == "binomial"
+    # Sums of one sign have only relative rounding errors.
+    sums = response_sums(problem.y, total_weights(problem), is_binomial)
+    return read_only(np.array([min(sums)] if is_binomial else sums))
 
 
 def response_facts(recipe: Recipe, totals: Floats | None) -> Facts:

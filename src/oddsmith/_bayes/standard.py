@@ -23,28 +23,39 @@ class Standardised:
         self.matrix, self.intercept = problem.matrix, problem.recipe.intercept
         self._design = Design(self.matrix, True, n_threads, True, weights)
         weights = np.ones(self.matrix.n_rows) if weights is None else weights
-        self.total = float(weights.sum())
         sums = moments(self._design, weights)
-        first, second = sums[:, 1:] / self.total
-        if not np.isfinite(second).all():
+        self.total = sums.item(0)
+        mean, spread, is_ordinary = spreads(self._design, sums, self.total, True)
+        if not (is_ordinary and np.count_nonzero(spread) == len(spread)):
+            self._refuse_extremes(problem, weights, sums[1, 1:] / self.total)
+        spread = spread if self.intercept else np.where(spread, spread, np.abs(mean))
+        self.kept = spread.nonzero()[0]
+        self.spread = spread[self.kept]
+        self.centre = mean[self.kept] * self.intercept
+        self._ids = np.concatenate(([0], self.kept + 1))
+        # A standardised column is the design's column, less this much, over its spread.
+        means = sums[0] / self.total if self.intercept else -self._design.shift
+        self._means = means[self._ids]
+        self._excess = self._means[1:]
+
+    def _refuse_extremes(self, problem: Problem, weights: Floats, squares: Floats) -> None:
+        if not np.isfinite(squares).all():
             refuse_non_finite(self.matrix, problem.recipe, problem.rows)
-            column = problem.recipe.column_title(int(np.isfinite(second).argmin()))
+            column = problem.recipe.column_title(int(np.isfinite(squares).argmin()))
             raise ValueError(f"{column} is too large to square: rescale it")
-        if len(faint := np.flatnonzero(second < 1e-290)):
+        if len(faint := np.flatnonzero(squares < 1e-290)):
             # Squares may have underflowed. A column of zeros also has a product of zero.
             probe = np.sign(weights) * np.cos(np.arange(len(weights)))
             if (products := correlate(self._design, probe[None], faint + 1)[0]).any():
                 column = problem.recipe.column_title(int(faint[np.abs(products).argmax()]))
                 raise ValueError(f"{column} is too small to square: rescale it")
-        mean, spread, _ = spreads(self._design, sums, self.total, True)
-        spread = spread if self.intercept else np.where(spread, spread, np.abs(mean))
-        self.column_sd = np.append(np.ones(int(self.intercept)), np.where(spread, spread, 1))
-        self.kept = np.flatnonzero(spread)
-        self.spread = spread[self.kept]
-        self.centre = mean[self.kept] * self.intercept
-        self._ids = np.append(0, self.kept + 1)
-        # A standardised column is the design's column, less this much, over its spread.
-        self._excess = (first if self.intercept else -self._design.shift[1:])[self.kept]
+
+    @property
+    def column_sd(self) -> Floats:
+        """What each coefficient's column was divided by, counting any intercept."""
+        result = np.ones(self.intercept + self.matrix.n_columns)
+        result[self.kept + self.intercept] = self.spread
+        return result
 
     def gram(self, weights: Floats | None) -> Floats:
         """The weighted Gram matrix, with a column of ones first."""
@@ -67,15 +78,13 @@ class Standardised:
         """The columns that have a coefficient, counting any intercept."""
         return self._ids if self.intercept else self.kept
 
-    def coordinates(self) -> tuple[Design, Floats]:
-        """Return a design, and the triangular matrix that standardises its `free` coefficients."""
+    def coordinates(self) -> tuple[Design, Floats, Floats]:
+        """Return a design, and the spread and mean of its `free` columns (0 if uncentred)."""
         size = self.matrix.n_columns + 1
         require_memory(64.0 * size * size, f"the Hessian of {size:,} columns")
         if not self.intercept:
-            return Design(self.matrix, False, self._design.n_threads), np.diag(self.spread)
-        transform = np.diag(self.column_sd[self._ids])
-        transform[0, 1:] = self._excess
-        return self._design, transform
+            return Design(self.matrix, False, self._design.n_threads), self.spread, self.centre
+        return self._design, np.concatenate(([0], self.spread)), self._means
 
     def dense(self) -> Floats:
         """The columns, as the rows of a new array."""

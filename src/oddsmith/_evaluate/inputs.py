@@ -102,13 +102,14 @@ def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
 
 
 def score_vector(values: Any, name: str, n_rows: int | None) -> Scores:
-    if type(values) is np.ndarray and values.shape == (n_rows,) and is_kernel_ready(values):
-        return values
-    column = read_column(values, name)
-    scores = float_vector(column, name) if isinstance(column, Factor) else _as_scores(column, name)
-    if n_rows is not None:
-        check_length(len(scores), n_rows, name)
-    return scores
+    if type(values) is not np.ndarray or values.ndim != 1 or not is_kernel_ready(values):
+        column = read_column(values, name)
+        values = (
+            float_vector(column, name) if isinstance(column, Factor) else _as_scores(column, name)
+        )
+    if n_rows is not None and len(values) != n_rows:
+        check_length(len(values), n_rows, name)
+    return values  # type: ignore[no-any-return]
 
 
 def class_columns(values: Any, scores: Scores, classes: Sequence[Any], name: str) -> Scores:

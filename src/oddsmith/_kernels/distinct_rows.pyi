@@ -1,4 +1,4 @@
 from oddsmith._kernels.design import Design
-from oddsmith._matrix import Indices
+from oddsmith._matrix import Floats
 
-def distinct_rows(design: Design) -> tuple[Indices, Indices]: ...
+def cell_counts(design: Design, y: Floats, weights: Floats | None) -> Floats: ...
