@@ -1,4 +1,4 @@
-"""Summaries of a curve, each from one pass over its cumulative counts `tp` and `fp`."""
+"""Summaries of curves, from their areas or one pass over the cumulative counts `tp` and `fp`."""
 
 cimport numpy as cnp
 
@@ -27,6 +27,18 @@ def precision_area(cnp.ndarray tp not None, cnp.ndarray fp not None):
                 added[i] = found[start + i] - found[start + i - 1]
             area += dot(precision, added, count)
     return area
+
+
+def area_ratios(cnp.ndarray totals not None):
+    """Turn each (doubled area, positives, negatives) along the last axis into an AUC, or NaN."""
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(totals.ndim - 1, totals.shape, cnp.NPY_FLOAT64, 0)
+    cdef Py_ssize_t i, n = cnp.PyArray_SIZE(result)
+    cdef const double* given = doubles(totals, 3 * n)
+    cdef double* out = doubles(result, n)
+    for i in range(n):
+        out[i] = given[3 * i] / (2 * given[3 * i + 1] * given[3 * i + 2])
+        out[i] = 1 if out[i] > 1 else out[i]
+    return result
 
 
 def widest_gap(cnp.ndarray tp not None, cnp.ndarray fp not None):

@@ -19,6 +19,7 @@ kernels = [
   'gibbs_joint',
   'gram',
   'gram_model',
+  'grouping',
   'hashes',
   'horseshoe',
   'kernel_algebra',

@@ -52,6 +52,8 @@ cdef class Ranking:
     def __init__(self, labels, scores, int n_threads):
         cdef Sorting job
         self.n = len(scores)
+        cdef Py_ssize_t[2] whole = [0, self.n]
+        job.runs.bounds, job.runs.n_runs = whole, 1
         numbers = np.arange(self.n + 1.0)
         first, second = np.empty(self.n + 1), np.empty(self.n + 1)
         self.owners, self.spare = (first, numbers), second
@@ -63,13 +65,10 @@ cdef class Ranking:
                 labels, scores, numbers[1:], sample_of(scores), in_order, tags, n_threads
             )
             scores = in_order
-        else:
-            bounds = np.array([0, self.n], np.intp)
+            job.runs.bounds, job.runs.n_runs = indices(bounds, len(bounds)), len(bounds) - 1
         self.scores = job.scores = doubles(in_order, self.n)
         self.tags = job.tags = doubles(tags, self.n)
-        job.runs = Runs(
-            rows_of(labels, scores, tags), indices(bounds, len(bounds)), len(bounds) - 1, NULL
-        )
+        job.runs.rows = rows_of(labels, scores, tags)
         run_with_scratch(sort_task, &job.runs, job.runs.n_runs, n_threads)
 
 
@@ -137,8 +136,11 @@ cdef struct Amount:
     Py_ssize_t step
 
 
-cdef inline Amount amount_of(cnp.ndarray values, Py_ssize_t n) except *:
-    return Amount(doubles(values, 1), 0) if len(values) == 1 else Amount(doubles(values, n), 1)
+cdef inline Amount amount_of(given, Py_ssize_t n, double* single) except *:
+    if isinstance(given, float):
+        single[0] = given
+        return Amount(single, 0)
+    return Amount(doubles(given, n), 1)
 
 
 cdef void read_stakes(
@@ -155,17 +157,19 @@ cdef void read_stakes(
         out.counts[i] = weight != 0
 
 
-def profits(labels, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, int n_threads):
+def profits(labels, scores, weights, list given_stakes, int n_threads):
     """Return the thresholds, and the total at each.
 
-    Each gain and cost is an array, with one value for all rows or a value for each.
+    The stakes are cost_fp, cost_fn, gain_tp and gain_tn: each a float, or a value for each row.
     """
     cdef Ranking ranking = Ranking(labels, scores, n_threads)
     cdef Py_ssize_t i, start, count, last = 0, n = ranking.n
     cdef const double* row_weights = doubles(weights, n)
-    cdef Amount[4] amounts = [
-        amount_of(cost_fp, n), amount_of(gain_tp, n), amount_of(gain_tn, n), amount_of(cost_fn, n)
-    ]
+    cdef Amount[4] amounts
+    cdef double[4] singles
+    cost_fp, cost_fn, gain_tp, gain_tn = given_stakes
+    for i, given in enumerate((cost_fp, gain_tp, gain_tn, cost_fn)):
+        amounts[i] = amount_of(given, n, singles + i)
     # The points take the place of the rows that they come from.
     cdef double* edges = ranking.scores - 1
     cdef double* totals = ranking.tags - 1
@@ -189,6 +193,8 @@ def profits(labels, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, int n_t
         for i in range(last, 0, -1):
             tied += cleared[i]
             totals[i - 1] += tied
+    count = last + 1
+    cdef cnp.PyArray_Dims shape = cnp.PyArray_Dims(<cnp.npy_intp*>&count, 1)
     for array in ranking.owners:
-        array.resize(last + 1, refcheck=False)
+        cnp.PyArray_Resize(array, &shape, False, cnp.NPY_CORDER)
     return ranking.owners

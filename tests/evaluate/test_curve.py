@@ -172,3 +172,37 @@ def test_results_are_frozen_pickle_and_print_text_as_text():
 
 def test_a_curve_holds_no_rows():
     assert len(pickle.dumps(om.roc(Y.repeat(50), SCORE.repeat(50)))) == len(pickle.dumps(CURVE))
+
+
+@pytest.mark.parametrize(
+    ("stakes", "meaning"),
+    [
+        ({"cost_fn": 4}, (1, 4, 0, 0)),
+        ({"cost_fp": 3, "cost_fn": 0}, (3, 0, 0, 0)),
+        ({"gain_tp": 2, "cost_fp": 1}, (1, 0, 2, 0)),
+        ({"gain_tn": 1, "gain_tp": 5, "cost_fn": 2}, (0, 2, 5, 1)),
+        ({"cost": [[-1, 2], [7, 1]]}, (2, 7, -1, 1)),
+        ({"payoff": [[0.25, 0], [-1, 0]]}, (0, 1, 0, 0.25)),
+    ],
+)
+def test_costs_and_gains_mean_the_same_everywhere(stakes, meaning):
+    named = dict(zip(["cost_fp", "cost_fn", "gain_tp", "gain_tn"], meaning, strict=True))
+    expected = [total(cutoff, **named) for cutoff in CANDIDATES]
+    for curve in om.profit_curve(Y, SCORE, **stakes), CURVE.profit_curve(**stakes):
+        assert_allclose(curve.at(CANDIDATES), expected)
+        assert curve.best_cutoff() == CURVE.best_cutoff(**stakes)
+    fp, fn, tp, tn = meaning
+    assert om.calibrated_cutoff(**stakes) == (fp + tn) / (fp + tn + fn + tp)
+
+
+@pytest.mark.parametrize(
+    ("stakes", "message"),
+    [
+        ({}, "exactly one"),
+        ({"gain_tp": SCORE, "payoff": np.eye(2)}, "exactly one"),
+        ({"gain_tp": 0 * SCORE}, "all zero"),
+    ],
+)
+def test_bad_stakes_are_refused(stakes, message):
+    with pytest.raises(ValueError, match=message):
+        om.profit_curve(Y, SCORE, **stakes)

@@ -22,8 +22,10 @@ from oddsmith._input.columns import length, read_column, refuse_missing
 from oddsmith._input.factors import as_factor, without_unused
 from oddsmith._input.vectors import check_length
 from oddsmith._kernels import sweep
+from oddsmith._kernels.curve_sums import area_ratios
+from oddsmith._kernels.grouping import rows_by_code
 from oddsmith._kernels.pool import parallel_map, thread_count
-from oddsmith._matrix import Floats, Indices, Mask
+from oddsmith._matrix import Floats, Mask
 from oddsmith._options import check_choice
 
 _SAFE_EXPONENT = 100
@@ -146,7 +148,7 @@ def _against_rest(
 def _between_pairs(
     codes: NDArray[np.int32], matrix: Scores, weights: Floats | None, n_threads: int
 ) -> list[float]:
-    order, bounds = _rows_by_code(codes)
+    order, bounds = rows_by_code(codes, matrix.shape[1])
     columns = matrix.take(order, 0).T if matrix.flags.c_contiguous else matrix.T.take(order, 1)
     weights = None if weights is None else weights[order]
 
@@ -173,8 +175,8 @@ def column_aucs(
     """Return the AUC of each column, for checked arrays. Rows of weight 0 are left out."""
     bounds = np.array([0, len(scores)], np.intp)
     totals = sweep.areas(is_positive, scores, weights, bounds, n_threads)[0]
-    check_class_totals(totals[0, :0:-1], labels)
-    return _ratios(totals)
+    check_class_totals(totals[0].tolist()[:0:-1], labels)
+    return area_ratios(totals)
 
 
 def auc_of(
@@ -194,23 +196,6 @@ def moderated(weights: Floats) -> tuple[Floats, int]:
     return np.ldexp(weights, -exponent), exponent
 
 
-@np.errstate(invalid="ignore")
-def _ratios(totals: Floats) -> Floats:
-    return np.minimum(totals[..., 0] / (2 * totals[..., 1] * totals[..., 2]), 1.0)
-
-
-def _rows_by_code(codes: NDArray[np.int32]) -> tuple[Indices, Indices]:
-    """Return the rows in order of their codes, and where each code's rows begin and end."""
-    # Sorting code and row as one number is several times faster than a stable argsort.
-    row_bits = len(codes).bit_length()
-    keys = codes.astype(np.intp) << row_bits
-    keys += np.arange(len(codes))
-    keys.sort()
-    bounds = keys.searchsorted(np.arange((keys[-1] >> row_bits) + 2) << row_bits)
-    keys &= (1 << row_bits) - 1
-    return keys, bounds
-
-
 def _group_aucs(
     is_positive: Mask, scores: Scores, weights: Floats | None, groups: Any, n_threads: int
 ) -> dict[Any, Any]:
@@ -218,8 +203,8 @@ def _group_aucs(
     check_length(length(column), len(scores), "groups")
     refuse_missing(column, "groups")
     codes, levels = without_unused(as_factor(column))
-    order, bounds = _rows_by_code(codes)
+    order, bounds = rows_by_code(codes, len(levels))
     matrix = scores[order].reshape(len(scores), -1)
     weights = None if weights is None else weights[order]
-    values = _ratios(sweep.areas(is_positive[order], matrix, weights, bounds, n_threads))
+    values = area_ratios(sweep.areas(is_positive[order], matrix, weights, bounds, n_threads))
     return dict(zip(levels, values if scores.ndim == 2 else values[:, 0].tolist(), strict=True))

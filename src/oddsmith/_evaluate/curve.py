@@ -58,12 +58,12 @@ class Roc(Result):
     @property
     def n_positive(self) -> float:
         """The total weight of the positive rows."""
-        return float(self.tp[-1])
+        return self.tp.item(-1)
 
     @property
     def n_negative(self) -> float:
         """The total weight of the negative rows."""
-        return float(self.fp[-1])
+        return self.fp.item(-1)
 
     @property
     def n_rows(self) -> float:
@@ -183,6 +183,8 @@ class Roc(Result):
         *,
         cost_fp: float | None = None,
         cost_fn: float | None = None,
+        gain_tp: float | None = None,
+        gain_tn: float | None = None,
         cost: Any = None,
         payoff: Any = None,
         beta: float | None = None,
@@ -196,9 +198,10 @@ class Roc(Result):
         ----------
         criterion : {"youden", "f1", "mcc", "accuracy"}, optional
             The rate to maximise.
-        cost_fp, cost_fn : float, optional
-            Or the cost of each kind of error; one that is left out is 1. For costs that differ by
-            row, see `profit_curve`.
+        cost_fp, cost_fn, gain_tp, gain_tn : float, optional
+            Or the cost of each kind of error, and the gain from each right decision. Those left out
+            are 0, except that the cost of one error, given alone, makes the other cost 1. For
+            amounts that differ by row, see `profit_curve`.
         cost, payoff : 2 by 2 array-like, optional
             Or what each outcome costs, or earns, as `[[tn, fp], [fn, tp]]`.
         beta : float, optional
@@ -219,11 +222,11 @@ class Roc(Result):
         reachable = slice(first_reachable(self.thresholds), None)
         points = self._confusion(self.thresholds[reachable], reachable)
         values = None
-        if any(stake is not None for stake in (cost_fp, cost_fn, cost, payoff)):
+        stakes = cost_fp, cost_fn, gain_tp, gain_tn, cost, payoff
+        if any(stake is not None for stake in stakes):
             if criterion is not None or beta is not None:
                 raise ValueError("give either costs or a criterion, not both")
-            curve = self.profit_curve(cost_fp=cost_fp, cost_fn=cost_fn, cost=cost, payoff=payoff)
-            values = curve.profit[reachable]
+            values = self._profits(payoff_matrix(*stakes))[reachable]
         elif criterion is not None or beta is not None or not floors:
             default = "youden" if beta is None else "f1"
             values = criterion_values(points, default if criterion is None else criterion, beta)
@@ -234,6 +237,8 @@ class Roc(Result):
         *,
         cost_fp: float | None = None,
         cost_fn: float | None = None,
+        gain_tp: float | None = None,
+        gain_tn: float | None = None,
         cost: Any = None,
         payoff: Any = None,
     ) -> ProfitCurve:
@@ -241,13 +246,11 @@ class Roc(Result):
 
         Parameters
         ----------
-        cost_fp, cost_fn, cost, payoff
+        cost_fp, cost_fn, gain_tp, gain_tn, cost, payoff
             As for `best_cutoff`.
         """
-        (tn, fp), (fn, tp) = payoff_matrix(cost_fp, cost_fn, cost, payoff)
-        points = self._confusion(self.thresholds, slice(None))
-        profit = tp * points.tp + fp * points.fp + fn * points.fn + tn * points.tn + 0.0
-        return ProfitCurve(self.thresholds, profit, self.labels)
+        payoffs = payoff_matrix(cost_fp, cost_fn, gain_tp, gain_tn, cost, payoff)
+        return ProfitCurve(self.thresholds, self._profits(payoffs), self.labels)
 
     def bootstrap(
         self,
@@ -300,6 +303,12 @@ class Roc(Result):
         from oddsmith._plot.classifier import plot_curve
 
         return plot_curve(self, ax, kind, cutoffs, label, style)
+
+    def _profits(self, payoffs: Floats) -> Floats:
+        (tn, fp), (fn, tp) = payoffs
+        points = self._confusion(self.thresholds, slice(None))
+        profit: Floats = tp * points.tp + fp * points.fp + fn * points.fn + tn * points.tn + 0.0
+        return profit
 
     def _confusion(self, cutoff: Any, points: Any) -> Confusion:
         tp, fp = self.tp[points], self.fp[points]
@@ -367,7 +376,7 @@ def checked_roc(
         area, thresholds, tp, fp = sweep.curve(is_positive, scores, weights, n_threads)
     except FloatingPointError:
         refuse_nan(scores, "score")
-    auc = auc_of(area, float(tp[-1]), float(fp[-1]), labels)
+    auc = auc_of(area, tp.item(-1), fp.item(-1), labels)
     if exponent:
         if math.frexp(tp[-1] + fp[-1])[1] + exponent >= np.finfo(float).maxexp:
             raise ValueError("weights sum to more than float64 can hold; scale them down")

@@ -75,10 +75,12 @@ def profit_curve(
     weights: Any = None,
     positive: Any = None,
     *,
-    cost_fp: Any = 0,
-    cost_fn: Any = 0,
-    gain_tp: Any = 0,
-    gain_tn: Any = 0,
+    cost_fp: Any = None,
+    cost_fn: Any = None,
+    gain_tp: Any = None,
+    gain_tn: Any = None,
+    cost: Any = None,
+    payoff: Any = None,
     n_threads: int | None = None,
 ) -> ProfitCurve:
     """Total the gains and costs at every cutoff, where they may differ from row to row.
@@ -87,33 +89,41 @@ def profit_curve(
     ----------
     y, score, weights, positive, n_threads
         As for `roc`.
-    cost_fp, cost_fn, gain_tp, gain_tn : float or array-like
+    cost_fp, cost_fn, gain_tp, gain_tn : float or array-like, optional
         What a row costs as a false positive or a false negative, and earns as a true positive or a
-        true negative: one number, or one for each row, such as its loan's amount.
+        true negative: one number, or one for each row, such as its loan's amount. Those left out
+        are 0, except that the cost of one error, given alone, makes the other cost 1.
+    cost, payoff
+        As for `Roc.best_cutoff`.
 
     Returns
     -------
     ProfitCurve
     """
-    stakes = {"cost_fp": cost_fp, "cost_fn": cost_fn, "gain_tp": gain_tp, "gain_tn": gain_tn}
-    is_positive, labels, weights = binary_rows(y, weights, positive, score=score, **stakes)
-    n_rows = len(is_positive)
-    scores = score_vector(score, "score", n_rows)
-    cost_fp, cost_fn, gain_tp, gain_tn = (_stake(*item, n_rows) for item in stakes.items())
-    if not any(map(np.count_nonzero, (cost_fp, gain_tp, cost_fn, gain_tn))):
+    given = {"cost_fp": cost_fp, "cost_fn": cost_fn, "gain_tp": gain_tp, "gain_tn": gain_tn}
+    is_positive, labels, weights = binary_rows(y, weights, positive, score=score, **given)
+    scores = score_vector(score, "score", len(is_positive))
+    stakes = _stakes(given, cost, payoff, len(scores))
+    for stake in stakes:
+        if stake if isinstance(stake, float) else stake.any():
+            break
+    else:
         raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
-    n_threads = thread_count(n_threads)
     try:
-        thresholds, profit = profits(
-            is_positive, scores, weights, gain_tp, cost_fp, cost_fn, gain_tn, n_threads
-        )
+        thresholds, profit = profits(is_positive, scores, weights, stakes, thread_count(n_threads))
     except FloatingPointError:
         refuse_nan(scores, "score")
     return ProfitCurve(thresholds, profit, labels)
 
 
 def calibrated_cutoff(
-    *, cost_fp: Any = None, cost_fn: Any = None, cost: Any = None, payoff: Any = None
+    *,
+    cost_fp: Any = None,
+    cost_fn: Any = None,
+    gain_tp: Any = None,
+    gain_tn: Any = None,
+    cost: Any = None,
+    payoff: Any = None,
 ) -> float:
     """The cutoff with the least expected cost when the scores are true probabilities.
 
@@ -121,55 +131,66 @@ def calibrated_cutoff(
 
     Parameters
     ----------
-    cost_fp, cost_fn, cost, payoff
+    cost_fp, cost_fn, gain_tp, gain_tn, cost, payoff
         As for `Roc.best_cutoff`.
 
     Returns
     -------
     float
     """
-    (tn, fp), (fn, tp) = payoff_matrix(cost_fp, cost_fn, cost, payoff)
+    (tn, fp), (fn, tp) = payoff_matrix(cost_fp, cost_fn, gain_tp, gain_tn, cost, payoff)
     return float((tn - fp) / ((tn - fp) + (tp - fn)))
 
 
-def payoff_matrix(cost_fp: Any, cost_fn: Any, cost: Any, payoff: Any) -> Floats:
+def payoff_matrix(
+    cost_fp: Any, cost_fn: Any, gain_tp: Any, gain_tn: Any, cost: Any, payoff: Any
+) -> Floats:
     """Return what each outcome earns, as `[[tn, fp], [fn, tp]]`."""
-    has_error_costs = cost_fp is not None or cost_fn is not None
-    if has_error_costs + (cost is not None) + (payoff is not None) != 1:
-        raise ValueError("give exactly one of: cost_fp and cost_fn, cost, or payoff")
-    if has_error_costs:
-        name = "cost_fp and cost_fn"
-        matrix = -np.array(
-            [[0, _error_cost(cost_fp, "cost_fp")], [_error_cost(cost_fn, "cost_fn"), 0]]
-        )
-    else:
-        name, values, sign = ("payoff", payoff, 1) if cost is None else ("cost", cost, -1)
-        matrix = sign * read_scores(values, name, None).astype(np.float64)
-        if matrix.shape != (2, 2) or not np.isfinite(matrix).all():
-            raise ValueError(
-                f"{name} must be a 2 by 2 matrix of finite numbers, [[tn, fp], [fn, tp]]"
-            )
-    regrets = matrix[0, 0] - matrix[0, 1], matrix[1, 1] - matrix[1, 0]
-    if min(regrets) < 0:
+    given = {"cost_fp": cost_fp, "cost_fn": cost_fn, "gain_tp": gain_tp, "gain_tn": gain_tn}
+    fp, fn, tp, tn = _stakes(given, cost, payoff, None)
+    if cost is None and payoff is None:
+        fp, fn = read_number(fp, "cost_fp", 0), read_number(fn, "cost_fn", 0)
+        _check_regrets(tn + fp, tp + fn, "set of costs and gains")
+    return np.array([[tn, -fp], [-fn, tp]])
+
+
+def _stakes(given: dict[str, Any], cost: Any, payoff: Any, n_rows: int | None) -> list[Any]:
+    """Return cost_fp, cost_fn, gain_tp and gain_tn, which may be vectors if there are rows."""
+    named = {
+        name: _stake(name, value, n_rows) for name, value in given.items() if value is not None
+    }
+    if bool(named) + (cost is not None) + (payoff is not None) != 1:
         raise ValueError(
-            f"{name} makes an error better than the right decision; "
-            "check its signs and its layout, [[tn, fp], [fn, tp]]"
+            "give exactly one of: cost, payoff, or some of cost_fp, cost_fn, gain_tp and gain_tn"
         )
-    if max(regrets) == 0:
+    if named:
+        other = 0.0 if "gain_tp" in named or "gain_tn" in named else 1.0
+        costs = named.get("cost_fp", other), named.get("cost_fn", other)
+        return [*costs, named.get("gain_tp", 0.0), named.get("gain_tn", 0.0)]
+    name, values, sign = ("payoff", payoff, 1) if cost is None else ("cost", cost, -1)
+    matrix = sign * read_scores(values, name, None).astype(np.float64)
+    if matrix.shape != (2, 2) or not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must be a 2 by 2 matrix of finite numbers, [[tn, fp], [fn, tp]]")
+    (tn, fp), (fn, tp) = matrix.tolist()
+    _check_regrets(tn - fp, tp - fn, name, " and its layout, [[tn, fp], [fn, tp]]")
+    return [-fp, -fn, tp, tn]
+
+
+def _check_regrets(of_fp: float, of_fn: float, name: str, layout: str = "") -> None:
+    if min(of_fp, of_fn) < 0:
+        raise ValueError(
+            f"this {name} makes an error better than the right decision; check its signs{layout}"
+        )
+    if max(of_fp, of_fn) == 0:
         raise ValueError(f"with this {name}, every cutoff is as good as any other")
-    return matrix
 
 
-def _stake(name: str, value: Any, n_rows: int) -> Floats:
+def _stake(name: str, value: Any, n_rows: int | None) -> float | Floats:
     if is_single(value):
-        return np.array([read_number(value, name)])
-    return numeric_vector(value, name, n_rows)
-
-
-def _error_cost(value: Any, name: str) -> float:
-    if not is_single(value):
+        return read_number(value, name)
+    if n_rows is None:
         raise TypeError(
-            f"{name} must be one number, since a curve keeps no rows; for a cost for each row, use "
-            f"profit_curve(y, score, {name}=...).best_cutoff()"
+            f"{name} must be one number, since a curve keeps no rows; for a value for each row, "
+            f"use profit_curve(y, score, {name}=...).best_cutoff()"
         )
-    return 1.0 if value is None else read_number(value, name, 0)
+    return numeric_vector(value, name, n_rows)

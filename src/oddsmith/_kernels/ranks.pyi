@@ -19,9 +19,6 @@ def profits(
     labels: Mask,
     scores: NDArray[Any],
     weights: Floats | None,
-    gain_tp: Floats,
-    cost_fp: Floats,
-    cost_fn: Floats,
-    gain_tn: Floats,
+    given_stakes: list[float | Floats],
     n_threads: int,
 ) -> tuple[Floats, Floats]: ...
