@@ -7,6 +7,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.stdlib cimport free
 
 cimport oddsmith._kernels.pool as pool
@@ -25,9 +26,9 @@ cdef struct Node:
 cdef class Tree:
     """Finds the `n_best` models and the best of each size, by residual times `charge[rank]`.
 
-    `swept` is [[C, b], [b', residual]] for the whole model: its inverse Gram matrix and its
-    coefficients. Each term has `widths` adjacent columns and `needs` some other terms, as bits.
-    The search prunes best with the strongest terms first. `charge` must not fall.
+    `gram` has been swept on the whole model. Each term has a span of its columns, and `needs` some
+    other terms, as bits. The search prunes best with the strongest terms first. A rank counts only
+    these terms' columns, and `charge` must not fall.
     """
 
     cdef Py_ssize_t n_terms, step, n_best, n_found, room
@@ -41,37 +42,60 @@ cdef class Tree:
     cdef Node* found
     cdef tuple owners
 
-    def __init__(self, swept, widths, cnp.ndarray needs, cnp.ndarray charge, Py_ssize_t n_best):
-        self.n_terms, self.step, self.n_best = len(widths), len(swept), n_best
-        starts = np.concatenate([[0], np.cumsum(widths, dtype=np.intp)])
-        if starts[self.n_terms] != self.step - 1 or self.n_terms > 62 or n_best < 1:
+    def __init__(
+        self, cnp.ndarray gram not None, list spans, list needs, list charge, Py_ssize_t n_best
+    ):
+        cdef Py_ssize_t i, j, size = len(gram), n_terms = len(spans)
+        starts, columns = [0], []
+        for span in spans:
+            columns += span
+            starts.append(len(columns))
+        columns.append(size - 1)
+        cdef Py_ssize_t step = len(columns), cells = (n_terms + 1) * step * step
+        if n_terms > 62 or n_best < 1 or min(columns) < 0 or max(columns) >= size:
             raise ValueError("the terms do not match the matrix")
-        levels = np.empty((self.n_terms + 1, self.step, self.step))
-        levels[0] = swept
-        scores = np.full(self.n_terms + 1 + n_best, np.inf)
-        self.owners = starts, needs, charge, levels, scores
-        self.starts, self.needs = indices(starts, len(starts)), indices(needs, self.n_terms)
-        self.charge, self.levels = doubles(charge, self.step), doubles(levels, levels.size)
-        self.best_of_size = doubles(scores, len(scores))
-        self.leaders = self.best_of_size + self.n_terms + 1
+        self.n_terms, self.step, self.n_best = n_terms, step, n_best
+        table, charges = np.array(starts + needs + columns, np.intp), np.array(charge)
+        work = np.empty(cells + n_terms + 1 + n_best)
+        self.owners = table, charges, work
+        self.starts, self.charge = indices(table, 2 * n_terms + 1 + step), doubles(charges, step)
+        self.needs, self.levels = self.starts + n_terms + 1, doubles(work, len(work))
+        self.best_of_size = self.levels + cells
+        self.leaders = self.best_of_size + n_terms + 1
+        cdef const Py_ssize_t* ids = self.needs + n_terms
+        cdef const double* swept = doubles(gram, size * size)
+        # The first level is [[C, b], [b', residual]]: the inverse Gram matrix and the coefficients.
+        for i in range(step):
+            for j in range(step):
+                self.levels[i * step + j] = swept[ids[i] * size + ids[j]] * (
+                    -1 if max(i, j) < step - 1 else 1
+                )
+        for i in range(n_terms + 1 + n_best):
+            self.best_of_size[i] = INFINITY
 
     def __dealloc__(self):
         free(self.found)
 
-    def search(self):
-        """Return the terms, ranks and residuals of some models that include all those wanted."""
-        cdef Py_ssize_t i, last = self.step - 1
+    def search(self, kept, list bits, double unit, Py_ssize_t rank):
+        """List (terms, unit * residual, rank) for some models that include all those wanted.
+
+        Their terms are `kept` plus each one's `bits`, and their ranks count from `rank`.
+        """
+        cdef Py_ssize_t i, t, last = self.step - 1
         cdef Node whole = Node(
             (<Py_ssize_t>1 << self.n_terms) - 1, self.n_terms, last,
             self.levels[last * self.step + last],
         )
         with nogil:
             visit(self, whole, 0, self.levels)
-        return (
-            np.array([self.found[i].terms for i in range(self.n_found)], np.intp),
-            np.array([self.found[i].rank for i in range(self.n_found)], np.intp),
-            np.array([self.found[i].residual for i in range(self.n_found)]),
-        )
+        models = []
+        for i in range(self.n_found):
+            terms = kept
+            for t in range(self.n_terms):
+                if self.found[i].terms >> t & 1:
+                    terms |= bits[t]
+            models.append((terms, unit * self.found[i].residual, rank + self.found[i].rank))
+        return models
 
 
 cdef inline double bar(Tree self, Py_ssize_t size) noexcept nogil:

@@ -9,10 +9,12 @@ from oddsmith._kernels.passes import correlate, moments
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int64_t
 
 from oddsmith._kernels.arrays cimport doubles, indices
+from oddsmith._kernels.compressed cimport first_at_least
 from oddsmith._kernels.design cimport Selection, selection_of
-from oddsmith._kernels.products cimport sum_of
+from oddsmith._kernels.products cimport add_multiple, sum_of
 from oddsmith._kernels.subset_scan cimport best_subsets
 from oddsmith._kernels.support_fit cimport fit_support
 from oddsmith._kernels.swap_search cimport explore, hessian_rows, solve_support
@@ -41,6 +43,29 @@ cdef Support unfitted(members):
         ids[i] = column
     support.value, support.finite = INFINITY, True
     return support
+
+
+def side_by_side(list supports):
+    """Return the columns that any support uses, and coefficients by support, output and column."""
+    cdef Support support
+    cdef Py_ssize_t i, at, size
+    used = set()
+    for support in supports:
+        used.update(support.columns.tolist())
+    cdef Py_ssize_t width = len(used)
+    columns, table = unfitted(sorted(used)).columns, np.zeros((len(supports), 1, width))
+    cdef const Py_ssize_t* ids = indices(columns, width)
+    cdef double* row = doubles(table, len(supports) * width)
+    cdef const Py_ssize_t* own
+    cdef const double* coef
+    for support in supports:
+        size, at = len(support.columns), 0
+        own, coef = indices(support.columns, size), doubles(support.coef, size)
+        for i in range(size):
+            at = first_at_least(<const int64_t*>ids, at, width, own[i])
+            row[at] = coef[i]
+        row += width
+    return columns, table
 
 
 cdef list smallest(cnp.ndarray values, Py_ssize_t count):
@@ -131,11 +156,14 @@ cdef class Surface:
         self.n_fixed, self.weights = self.design.intercept, self.likelihood.loss.row_weights
         self.ridge, self.rows = l2 * objective.table[:, 1], {}
         self.everything = np.arange(self.design.n_columns)
-        self.usable = objective.usable.nonzero()[0]
+        self.usable = objective.kept
         self.null = unfitted(range(self.n_fixed))
-        self.null.coef[:], self.null.value = objective.start[0, : self.n_fixed], objective.null_loss
+        self.null.value = objective.null_loss
+        if self.n_fixed:
+            self.null.coef[0] = objective.start.item(0)
         counts = np.ones(self.design.n_rows) if self.weights is None else self.weights
-        self.diagonal = objective.usable * moments(self.design, counts)[1]
+        self.diagonal = np.zeros(self.design.n_columns)
+        self.diagonal[self.usable] = moments(self.design, counts, self.usable)[1]
         self.tries, self.few, self.pull = 1, 18, -objective.null_gradient[0]
 
     cdef Support fit(self, members, Support near, double to_beat):
@@ -263,6 +291,13 @@ cdef class CurvedSurface(Surface):
         self.moves(support)
         if self.hessian is None:
             return []
-        rows = self.hessian.take(self.usable.searchsorted(support.columns), 0)
-        at_zero = np.einsum("i,ij->j", support.coef, rows) + self.pull[self.usable]
+        cdef Py_ssize_t i, at, count = len(self.usable), n_members = size + self.n_fixed
+        cdef const Py_ssize_t* usable = indices(self.usable, count)
+        cdef const Py_ssize_t* members = indices(support.columns, n_members)
+        cdef const double* coef = doubles(support.coef, n_members)
+        cdef const double* hessian = doubles(self.hessian, count * count)
+        at_zero = self.pull[self.usable]
+        for i in range(n_members):
+            at = first_at_least(<const int64_t*>usable, 0, count, members[i])
+            add_multiple(doubles(at_zero, count), coef[i], hessian + at * count, count)
         return scan_usable(self, self.hessian.copy(), at_zero, size, size)

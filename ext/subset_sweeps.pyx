@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport fabs
+from libc.math cimport fabs, isfinite, sqrt
 
 from oddsmith._kernels.arrays cimport doubles
 
@@ -29,6 +29,33 @@ cdef Py_ssize_t column_of(object j, Py_ssize_t size) except -1:
     return j
 
 
+def correlations(
+    cnp.ndarray scatter not None, cnp.ndarray means not None, double weight, bint centre
+):
+    """Return the Gram matrix with a unit diagonal and the last column's sum of squares, or None if
+    a column is constant or not finite. Unless `centre`, the means are put back first."""
+    cdef Py_ssize_t i, j, size = len(means)
+    result, work = np.empty((size, size)), np.empty(size)
+    cdef const double* given = doubles(scatter, size * size)
+    cdef const double* mean = doubles(means, size)
+    cdef double* gram = doubles(result, size * size)
+    cdef double* lengths = doubles(work, size)
+    cdef double share = 0 if centre else weight
+    cdef bint is_sound = True
+    with nogil:
+        for i in range(size):
+            # A column that is constant but for rounding must not be scaled up into a real one.
+            is_sound &= given[i * size + i] > 1e-20 * weight * mean[i] * mean[i]
+            lengths[i] = sqrt(given[i * size + i] + share * mean[i] * mean[i])
+        for i in range(size):
+            for j in range(size):
+                gram[i * size + j] = (
+                    (given[i * size + j] + share * mean[i] * mean[j]) / lengths[j] / lengths[i]
+                )
+                is_sound &= isfinite(gram[i * size + j]) != 0
+    return (result, lengths[size - 1] ** 2) if is_sound else None
+
+
 def sweep(cnp.ndarray gram not None, list spans):
     """Move the columns of each span into the model, or out of it."""
     cdef Py_ssize_t column, size = len(gram)
@@ -40,15 +67,14 @@ def sweep(cnp.ndarray gram not None, list spans):
                 sweep_one(values, size, column)
 
 
-def residuals_after(cnp.ndarray gram not None, list spans):
-    """Return the residual that sweeping each span alone would leave."""
-    cdef Py_ssize_t i, k, at, first, width, size = len(gram)
+def residuals_after(cnp.ndarray gram not None, list spans, double unit):
+    """List, times `unit`, the residual that sweeping each span alone would leave."""
+    cdef Py_ssize_t i, k, first, width, size = len(gram)
     cdef const double* values = doubles(gram, size * size)
     width = 1 + max(map(len, spans), default=0)
-    result, work = np.empty(len(spans)), np.empty(width * width)
-    cdef double* out = doubles(result, len(spans))
+    result, work = [], np.empty(width * width)
     cdef double* block = doubles(work, width * width)
-    for at, span in enumerate(spans):
+    for span in spans:
         first, width = column_of(span[0], size), len(span) + 1
         column_of(first + width - 2, size)
         for i in range(width):
@@ -59,5 +85,5 @@ def residuals_after(cnp.ndarray gram not None, list spans):
                 ]
         for i in range(width - 1):
             sweep_one(block, width, i)
-        out[at] = block[width * width - 1]
+        result.append(unit * block[width * width - 1])
     return result

@@ -1,10 +1,10 @@
-from collections.abc import Sequence
-
-from oddsmith._matrix import Floats, Indices
+from oddsmith._matrix import Floats
 
 class Tree:
     n_scored: int
     def __init__(
-        self, swept: Floats, widths: Sequence[int], needs: Indices, charge: Floats, n_best: int
+        self, gram: Floats, spans: list[range], needs: list[int], charge: list[float], n_best: int
     ) -> None: ...
-    def search(self) -> tuple[Indices, Indices, Floats]: ...
+    def search(
+        self, kept: int, bits: list[int], unit: float, rank: int
+    ) -> list[tuple[int, float, int]]: ...

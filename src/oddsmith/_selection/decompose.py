@@ -15,6 +15,7 @@ from oddsmith._glm.table import Table
 from oddsmith._input import prepare
 from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_aligned, check_finite, check_length, float_vector
+from oddsmith._kernels.columns import weighted_sum
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._kernels.spread import predictor_covariances
@@ -129,13 +130,14 @@ def _least_squares(
     assert found.root is not None
     matrix = problem.matrix if new is X else recipe.matrix(new, None)[0]
     check_length(len(target), matrix.n_rows, "test's truth")
-    coef = np.nan_to_num(public_coefficients(found, problem, aim.level)[0])
+    coef = public_coefficients(found, problem, aim.level)[0]
+    coef = np.where(np.isnan(coef), 0, coef)
     bias = linear_predictors(recipe, matrix, coef[None], n_threads)[0] - target
     leverage = found.coef.size / len(mean)
     if new is not X:
         design = Design(matrix, recipe.intercept, n_threads)
         leverage = predictor_covariances(design, found.root_for_user(found.root)).mean()
-    return float(np.square(bias).mean()), sigma**2 * leverage
+    return weighted_sum(bias, bias) / len(bias), sigma**2 * leverage
 
 
 def _means(X: Any, truth: Any, name: str) -> Floats:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oddsmith._input import Problem, take_columns
+from oddsmith._input import Problem, Recipe, take_columns
 from oddsmith._input.factors import listed
 from oddsmith._input.layout import Layout, Part, Term, layout_of_columns
 from oddsmith._input.syntax import label, names_in, spell, walk
+from oddsmith._matrix import Indices
+
+# A model: its terms, its loss and its rank.
+Candidate = tuple[int, float, int]
 
 
 class Scope:
@@ -36,7 +38,7 @@ class Scope:
             if name not in self.labels:
                 raise ValueError(f"{argument} has {name!r}; the terms are {listed(self.labels)}")
             terms |= 1 << self.labels.index(name)
-        for term in reversed(range(len(self.labels))):
+        for term in reversed(range(terms.bit_length())):
             terms |= self.needs[term] * (terms >> term & 1)
         return terms
 
@@ -46,10 +48,9 @@ class Scope:
     def names(self, terms: int) -> tuple[str, ...]:
         return tuple([name for term, name in enumerate(self.labels) if terms >> term & 1])
 
-    def columns(self, terms: int) -> NDArray[np.bool_]:
-        packed = np.frombuffer(terms.to_bytes(len(self.labels) // 8 + 1, "little"), np.uint8)
-        bits = np.unpackbits(packed, count=len(self.labels), bitorder="little")
-        return bits.view(np.bool_).repeat(self.widths)
+    def columns(self, terms: int) -> Indices:
+        spans = [span for term, span in enumerate(self.spans) if terms >> term & 1]
+        return np.array([column for span in spans for column in span], np.intp)
 
     def droppable(self, terms: int) -> list[int]:
         needed = self.kept
@@ -72,16 +73,22 @@ class Scope:
     def narrowed(self, terms: int) -> Problem:
         """The same rows, with a recipe that asks for these terms' variables alone."""
         recipe, matrix = self.recipe, take_columns(self.problem.matrix, self.columns(terms))
+        source, formula = self._layout(terms)
+        recipe = Recipe(recipe.intercept, source, recipe.outcome, formula, recipe.needs_offset)
+        return Problem(matrix, recipe, *self.problem[2:])
+
+    def _layout(self, terms: int) -> tuple[Layout, str | None]:
+        recipe = self.recipe
         if isinstance(recipe.source, int):
-            named = replace(recipe, source=layout_of_columns(self.names(terms)))
-            return self.problem._replace(matrix=matrix, recipe=named)
+            return layout_of_columns(self.names(terms)), None
         layout = recipe.source
         chosen = [layout.terms[term] for term in self.members(terms)]
         used = sorted({part.feature for term in chosen for part in term.parts})
         features = tuple(layout.features[old] for old in used)
         nodes = [*(feature.node for feature in features), *layout.offsets]
         response = [] if recipe.outcome.node is None else [recipe.outcome.node]
-        spelled = {spell(inner) for node in nodes + response for inner in walk(node)}
+        learners = nodes + response if layout.constants else []
+        spelled = {spell(inner) for node in learners for inner in walk(node)}
         source = Layout(
             {name: layout.variables[name] for name in names_in(*nodes)},
             features,
@@ -99,9 +106,7 @@ class Scope:
             ]
             right = " + ".join([*pieces, *map(label, layout.offsets)]) or "1"
             formula = f"{spell(response[0])} ~ {right}{'' if recipe.intercept else ' - 1'}"
-        return self.problem._replace(
-            matrix=matrix, recipe=replace(recipe, source=source, formula=formula)
-        )
+        return source, formula
 
 
 def _needs(layout: Layout, intercept: bool) -> list[int]:

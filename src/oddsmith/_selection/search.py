@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -153,32 +154,25 @@ def all_subsets(
     solver = search.solver()
     if isinstance(solver, Refits):
         _check_limit(len(free), MAX_REFITTED_TERMS, " when the columns are nearly dependent")
-        models, values, ranks = solver.all_models()
-        n_models = len(models)
+        n_models = len(models := solver.all_models())
     else:
-        models, values, ranks, n_models = solver.leading_models(search.penalty, n_best)
-    scores, sizes = search.scores(values, ranks), np.bitwise_count(models).astype(np.intp)
-
-    shifts, bits = np.arange(len(free)), np.array([1 << term for term in free], object)
-
-    def terms_of(rows: Indices) -> list[int]:
-        terms: list[int] = ((models[rows, None] >> shifts & 1) @ bits + scope.kept).tolist()
-        return terms
-
-    def tabulate(title: str, rows: Indices) -> Table:
-        names = [scope.right_side(terms) for terms in terms_of(rows)]
-        return search.table(title, names, values[rows], ranks[rows], scores[rows])
-
-    n_best = min(n_best, len(scores))
-    best = np.flatnonzero(scores <= np.partition(scores, n_best - 1)[n_best - 1] + _LEAST_GAIN)
+        models, n_models = solver.leading_models(free, search.penalty, n_best)
+    score = search.score
+    ranked = sorted(
+        [(score(v, rank), terms.bit_count(), terms, v, rank) for terms, v, rank in models]
+    )
+    leaders = {row[1]: row for row in reversed(ranked)}
     # Of models that differ by rounding alone, prefer the fewest and the earliest terms.
-    excess = np.where(scores[best] <= scores.min() + _LEAST_GAIN, -np.inf, scores[best])
-    best = best[np.lexsort((models[best], sizes[best], excess))][:n_best]
-    ranked = np.lexsort((scores, sizes))
-    leaders = ranked[np.flatnonzero(np.diff(sizes[ranked], prepend=-1))]
-    table = tabulate(f"The best models by {criterion}", best)
-    by_size = tabulate("The best model of each size", leaders)
-    selection = search.result(terms_of(best[:1])[0], table, by_size, n_models)
+    n_tied = bisect(ranked, (ranked[0][0] + _LEAST_GAIN, math.inf))
+    ranked[:n_tied] = sorted(ranked[:n_tied], key=itemgetter(1, 2))
+
+    def tabulate(title: str, rows: list[tuple[float, int, int, float, int]]) -> Table:
+        scores, _, terms, values, ranks = zip(*rows, strict=True)
+        return search.table(title, tuple(map(scope.right_side, terms)), values, ranks, scores)
+
+    table = tabulate(f"The best models by {criterion}", ranked[:n_best])
+    by_size = tabulate("The best model of each size", [leaders[size] for size in sorted(leaders)])
+    selection = search.result(ranked[0][2], table, by_size, n_models)
     with_warning(selection.fit)
     return selection
 
@@ -246,7 +240,7 @@ def stepwise(
         adds = [] if direction == "backward" else scope.addable(terms)
         if not (changes := [term for term in drops + adds if terms ^ 1 << term not in seen]):
             break
-        values, ranks = (part.tolist() for part in solver.neighbours(changes))
+        values, ranks = solver.neighbours(changes)
         n_models += len(changes)
         scores, rank = list(map(search.score, values, ranks)), visited[-1][1]
         if idle := [t for t, r in zip(changes, ranks, strict=True) if r == rank and terms >> t & 1]:
@@ -259,8 +253,8 @@ def stepwise(
         seen.add(terms := terms ^ 1 << term)
         visited.append(solver.move_to(terms))
         reached.append(search.score(*visited[-1]))
-    losses, sizes = np.array(visited).T
-    table = search.table(f"Steps by {criterion}", names, losses, sizes, np.array(reached))
+    losses, sizes = zip(*visited, strict=True)
+    table = search.table(f"Steps by {criterion}", tuple(names), losses, sizes, reached)
     selection = search.result(terms, table, None, n_models)
     with_warning(selection.fit)
     return selection
@@ -290,50 +284,51 @@ class _Search:
         self.problem, self.family, self.criterion = problem, family, criterion
         self.n_threads, self.weights = thread_count(n_threads), weights
         self.scope, self.n_obs = Scope(problem, keep), count_observations(problem)
-
-    @cached_property
-    def null_loss(self) -> float:
-        loss = self.family.target(self.problem).loss
-        return loss.derivatives(np.zeros((1, loss.n_rows)))[0]
+        self.is_gaussian, self.floor = family.name == "gaussian", family.floor(problem)
+        self.price = math.log(self.n_obs) if criterion == "bic" else 2
+        # What the criterion of every model has.
+        if self.is_gaussian:
+            self.constant = self.n_obs * (math.log(4 * math.pi / self.n_obs) + 1)
+        else:
+            self.constant = -2 * family.log_likelihood(problem, 0.0)
 
     def solver(self) -> Sweeps | Refits:
         problem = self.problem
-        if self.family.name == "gaussian" and (sweeps := Sweeps.of(self.scope, self.n_threads)):
-            return sweeps
-        refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
-        return Refits(self.scope, self.family, self.n_threads)
-
-    @cached_property
-    def constant(self) -> float:
-        """What the criterion of every model has."""
-        if self.family.name == "gaussian":
-            return self.n_obs * (math.log(4 * math.pi / self.n_obs) + 1)
-        return -2 * self.family.log_likelihood(self.problem, 0.0)
+        solver: Sweeps | Refits | None = None
+        if not (self.is_gaussian and (solver := Sweeps.of(self.scope, self.n_threads))):
+            refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
+            solver = Refits(self.scope, self.family, self.n_threads)
+        # Exact Gaussian fits tie, whatever rounding has left of their residuals.
+        self.least_loss = max(1e-24 * solver.null_loss, 1e-300)
+        return solver
 
     def score(self, value: float, rank: int) -> float:
-        """The criterion, as `Fit` has it, of a model with this loss and rank."""
+        """The criterion, as `Fit` has it, of a model that the solver gave this loss and rank."""
         n, k, misfit = self.n_obs, rank, 2 * value
-        if self.family.name == "gaussian":
-            # Exact fits tie, whatever rounding has left of their residuals.
-            k, misfit = rank + 1, n * math.log(max(value, 1e-24 * self.null_loss, 1e-300))
-            misfit = misfit if rank < n else math.inf
+        if self.is_gaussian:
+            value = self.least_loss if value < self.least_loss else value
+            k, misfit = rank + 1, n * math.log(value) if rank < n else math.inf
         if self.criterion == "aicc":
             misfit += 2 * k * (k + 1) / (n - k - 1) if n - k > 1 else math.inf
-        return self.constant + misfit + (math.log(n) if self.criterion == "bic" else 2) * k
+        return self.constant + misfit + self.price * k
 
-    def scores(self, values: Floats, ranks: Indices) -> Floats:
-        return np.array(list(map(self.score, values.tolist(), ranks.tolist())))
-
-    def penalty(self, ranks: Indices) -> Floats:
+    def penalty(self, rank: int) -> float:
         """What a Gaussian model's criterion adds to the log of its loss, on that log's scale."""
-        return self.scores(np.full(len(ranks), self.null_loss), ranks) / self.n_obs
+        return self.score(0.0, rank) / self.n_obs
 
     def table(
-        self, title: str, names: list[str], values: Floats, ranks: NDArray[Any], scores: Floats
+        self,
+        title: str,
+        names: tuple[str, ...],
+        values: Sequence[float],
+        ranks: Sequence[int],
+        scores: Sequence[float],
     ) -> Table:
-        deviance = 2 * np.maximum(values - self.family.floor(self.problem), 0)
-        columns = {"k": 1.0 * ranks, "deviance": deviance}
-        return Table(title, tuple(names), columns | {self.criterion: scores})
+        floor = self.floor
+        deviance = np.array([0.0 if value < floor else 2 * (value - floor) for value in values])
+        columns = {"k": np.array(ranks, np.float64), "deviance": deviance}
+        columns[self.criterion] = np.array(scores)
+        return Table(title, names, columns)
 
     def result(self, terms: int, table: Table, by_size: Table | None, n_models: int) -> Selection:
         scope, recipe = self.scope, self.problem.recipe
@@ -343,6 +338,6 @@ class _Search:
         origin = {"_weighted": self.weights is not None, "_weights_column": column}
         problem = scope.narrowed(terms)
         fit = fit_problem(problem, self.family, False, True, self.n_threads, None, origin)
-        columns = read_only(np.flatnonzero(scope.columns(terms)))
+        columns = read_only(scope.columns(terms))
         whole = recipe if isinstance(recipe.source, int) else None
         return Selection(fit, scope.names(terms), columns, table, by_size, n_models, whole)

@@ -21,7 +21,9 @@ from oddsmith._results import read_only
 from oddsmith._subsets.job import Job, separation_message
 from oddsmith._subsets.results import CVSubsetPath, SubsetPath
 
-_THREADED_VALUES = 10_000  # Below this, threads would only wait for the interpreter.
+# In smaller data, the folds' threads would only wait for the interpreter.
+_THREADED_VALUES = 30_000
+_THREADED_GAUSSIAN_VALUES = 200_000
 
 
 def best_subset(
@@ -189,8 +191,8 @@ def cv_subset_path(
     job = Job(problem, distribution, l2, standardize, threads)
     limit = job.default_size if max_size is None else read_count(max_size, "max_size", 0)
     separated = []
-    is_quick = family == "gaussian" and len(problem.y) * problem.matrix.n_columns < _THREADED_VALUES
-    at_once = 1 if is_quick else threads
+    least = _THREADED_GAUSSIAN_VALUES if family == "gaussian" else _THREADED_VALUES
+    at_once = threads if len(problem.y) * problem.matrix.n_columns >= least else 1
 
     def predict(training: Problem, held_out: Matrix) -> Floats:
         fold = Job(training, distribution, l2, standardize, threads)
@@ -204,7 +206,7 @@ def cv_subset_path(
         scores = held_out_scores(problem, y, distribution, splits, measure, predict, at_once)
         mean, se = (read_only(part[: len(whole.size)]) for part in scores)
         curve = CVSubsetPath(whole, mean, se, metric, len(splits.test))
-        if curve.size_min < len(mean) - 1 or curve.size_min == job.largest:
+        if len(mean) - 1 == job.largest or curve.size_min < len(mean) - 1:
             return curve
         if len(mean) <= limit:
             if any(separated) or job.is_separated(limit):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from oddsmith._errors import ConvergenceError, require_memory
-from oddsmith._families import Family, total_weights
+from oddsmith._families import Family
 from oddsmith._input import Problem
 from oddsmith._kernels.subset_search import Search
-from oddsmith._kernels.subset_surface import Support
+from oddsmith._kernels.subset_surface import Support, side_by_side
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model
 from oddsmith._options import read_flag, read_number
@@ -39,9 +39,9 @@ class Job:
         penalty = Penalty(0.0, standardize=read_flag(standardize, "standardize"))
         self.objective = Objective(problem, family, penalty, n_threads)
         self.search = Search(self.objective, self.l2)
-        weights, intercept = total_weights(problem), problem.recipe.intercept
+        weights, intercept = self.objective.loss.row_weights, problem.recipe.intercept
         n_rows = len(problem.y) if weights is None else int(np.count_nonzero(weights))
-        self.n_usable = int(np.count_nonzero(self.objective.usable)) - intercept
+        self.n_usable = len(self.objective.kept) - intercept
         self.largest = self.n_usable if self.l2 else min(self.n_usable, n_rows - intercept)
         self.default_size = min(self.largest, _DEFAULT_SIZE, n_rows // 2)
 
@@ -55,11 +55,7 @@ class Job:
 
     def coefficients(self, supports: list[Support]) -> tuple[Indices, Floats]:
         """Return the columns that any support uses, and a row of coefficients for each."""
-        used = {column for support in supports for column in support.columns.tolist()}
-        columns = np.array(sorted(used), np.intp)
-        coef = np.zeros((len(supports), 1, len(columns)))
-        for row, support in zip(coef[:, 0], supports, strict=True):
-            row[columns.searchsorted(support.columns)] = support.coef
+        columns, coef = side_by_side(supports)
         return columns, self.objective.to_user(columns, coef)[:, :, 0]
 
     def model(self, size: int) -> Model:
