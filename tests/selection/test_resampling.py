@@ -26,6 +26,9 @@ LOGISTIC = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
         ("binomial", LOGISTIC, "auc", "roc_auc", 1),
         ("multinomial", LOGISTIC, "deviance", "neg_log_loss", -2),
         ("gaussian", LinearRegression(), "mae", "neg_mean_absolute_error", -1),
+        ("gaussian", LinearRegression(), "r2", "r2", 1),
+        ("binomial", LOGISTIC, "r2", "d2_brier_score", 1),
+        ("multinomial", LOGISTIC, "r2", "d2_brier_score", 1),
     ],
 )
 def test_scores_match_sklearn(family, estimator, metric, scoring, factor):
@@ -209,3 +212,17 @@ def test_a_penalised_fold_gives_no_effect_to_a_level_that_it_lacks(formula):
     found = om.cross_validate(formula, people, model=om.elastic_net, **shared)
     curve = om.cv_path(formula, people, **shared)
     assert_allclose([found.mean, found.se], [curve.mean[0], curve.se[0]], 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:the best lambda")
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_r_squared_counts_weights_and_needs_a_response_that_varies(l1_ratio):
+    rng = np.random.default_rng(0)
+    X, weights, ids = rng.standard_normal((90, 3)), rng.integers(0, 4, 90), np.arange(90) % 3
+    y, copies = X[:, 0] + rng.standard_normal(90), np.arange(90).repeat(weights)
+    options = {"family": "gaussian", "metric": "r2", "l1_ratio": l1_ratio, "lam": [3, 0.01]}
+    curve = om.cv_path(X, y, folds=ids, weights=weights, **options)
+    assert_allclose(curve.mean, om.cv_path(X[copies], y[copies], folds=ids[copies], **options).mean)
+    assert curve.lam_min == 0.01
+    with pytest.raises(ValueError, match="varies among each fold"):
+        om.cv_path(X, y, folds="loo", **options)

@@ -66,7 +66,7 @@ def cv_path(
     folds : int, array, column name, "loo", scikit-learn splitter or list of (train, test)
         A number of shuffled folds, or each row's fold. "loo" leaves out each row or group in turn;
         for Gaussian ridge it has a closed form, in which the columns keep the scale of all rows.
-    metric : {"deviance", "mse", "mae", "error_rate", "auc"}
+    metric : {"deviance", "mse", "mae", "r2", "error_rate", "auc"}
     seed : int
         Decides the shuffle.
     groups : array or column name, optional

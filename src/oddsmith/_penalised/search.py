@@ -117,6 +117,8 @@ class Search:
         trials = self.trials
         if not (self.is_loo and self.penalty.l1_ratio == 0 and trials.relaxes == [0]):
             return False
+        if trials.metric.name == "r2":  # It is no mean over rows, and one row has none.
+            return False
         form = None if "groups" in trials.problem.aligned else self.whole.fitter.closed_form
         return form is not None and form.can_leave_out(lams)
 

@@ -85,6 +85,24 @@ def _distance(power: int) -> Callable[[Family, Floats, Floats | None, Floats], F
     return score
 
 
+def _r_squared(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:
+    """The share of the squared error of the rows' own mean that the predictions remove."""
+    if family.name == "multinomial":
+        shares = np.bincount(y.astype(np.intp), weights)
+        baseline = 1 - np.square(shares / shares.sum()).sum()
+    elif family.name == "binomial":
+        baseline = _average(y, weights) * _average(1 - y, weights)
+    else:  # Going by way of one row makes a constant exact.
+        moved = y - y[0 if weights is None else weights.argmax()]
+        baseline = _average(np.square(moved - _average(moved, weights)), weights)
+    if not baseline > 0:
+        raise ValueError(
+            "metric='r2' needs a response that varies among each fold's held-out rows; "
+            "use fewer folds or another metric"
+        )
+    return np.asarray(1 - _distance(2)(family, y, weights, eta) / baseline)
+
+
 def _error_rate(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:
     if family.name == "multinomial":
         return _average((eta.argmax(axis=1) != y).astype(np.float64), weights)
@@ -124,6 +142,7 @@ _METRICS = {
         Metric("deviance", "Mean deviance", mean_deviance),
         Metric("mse", "Mean squared error", _distance(2)),
         Metric("mae", "Mean absolute error", _distance(1)),
+        Metric("r2", "R squared", _r_squared, -1),
         Metric("error_rate", "Error rate", _error_rate, needs_classes=True),
         Metric("auc", "AUC", _auc, -1, needs_classes=True),
     )
