@@ -9,7 +9,6 @@ cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.simd cimport (
     LANES,
-    bits,
     choose,
     less,
     load_some,
@@ -19,7 +18,7 @@ from oddsmith._kernels.simd cimport (
     total,
     vec,
 )
-from oddsmith._kernels.vecmath cimport LOG_SQRT_2PI, exp, exp_negative, normal_cdf
+from oddsmith._kernels.vecmath cimport LOG_SQRT_2PI, exp, exp_negative, logistic, normal_cdf
 
 cnp.import_array()
 
@@ -42,8 +41,7 @@ cdef struct Mean:
 
 
 cdef inline Mean mean_at(Link link, vec eta) noexcept nogil:
-    cdef vec tail, likely, slope
-    cdef bits rises
+    cdef vec odds, value, slope
     if link == IDENTITY:
         return Mean(eta, splat(1), splat(0))
     if link == LOG:
@@ -52,13 +50,9 @@ cdef inline Mean mean_at(Link link, vec eta) noexcept nogil:
     if link == PROBIT:
         slope = exp_negative(-0.5 * eta * eta - LOG_SQRT_2PI)
         return Mean(normal_cdf(eta), slope, choose(less(splat(0), slope), -eta * slope, splat(0)))
-    rises, tail = less(splat(0), eta), exp_negative(-magnitude(eta))
-    likely = splat(1) / (1.0 + tail)
-    tail = tail * likely
-    slope = tail * likely
-    return Mean(
-        choose(rises, likely, tail), slope, slope * choose(rises, tail - likely, likely - tail)
-    )
+    odds, value = exp_negative(-magnitude(eta)), logistic(eta)
+    slope = odds / ((1.0 + odds) * (1.0 + odds))
+    return Mean(value, slope, slope * (1.0 - 2.0 * value))
 
 
 cdef struct Slopes:
