@@ -9,7 +9,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
-from oddsmith._kernels.arrays cimport data_of, doubles, resized
+from oddsmith._kernels.arrays cimport doubles, resized
 from oddsmith._kernels.design cimport Design
 from oddsmith._kernels.storage cimport Column, entry, value_at
 
@@ -17,15 +17,11 @@ cnp.import_array()
 
 cdef enum:
     BAND = 1024
+    CHUNK_ROWS = 4096
+    MAX_CHUNKS = 16
 
 cdef struct Fingerprint:
     uint64_t low, high
-
-cdef struct Job:
-    const Column* columns
-    Py_ssize_t n_rows, n_columns
-    Fingerprint* prints
-    bint is_finite
 
 cdef struct Cell:
     Fingerprint key
@@ -36,6 +32,14 @@ cdef struct Table:
     Cell* cells
     Py_ssize_t* slots
     Py_ssize_t count, room
+
+# Each chunk of bands is counted in a table of its own.
+cdef struct Job:
+    const Column* columns
+    Py_ssize_t n_rows, n_columns, band_rows, n_bands, n_chunks
+    const double* y
+    const double* weights
+    Table* tables
 
 
 cdef inline uint64_t mixed(uint64_t x) noexcept nogil:
@@ -58,35 +62,31 @@ cdef inline Fingerprint key_of(Py_ssize_t j) noexcept nogil:
     return Fingerprint(mixed(2 * j + 1), mixed(2 * j + 2))
 
 
-cdef int add_dense(void* context, Py_ssize_t band, int slot) except -1 nogil:
-    cdef Job job = (<Job*>context)[0]
-    cdef Py_ssize_t i, j, start = band * BAND, stop = min(start + BAND, job.n_rows)
+cdef int take_prints(
+    const Job* job, Py_ssize_t band, Py_ssize_t start, Py_ssize_t stop, Fingerprint* prints
+) except -1 nogil:
+    cdef Py_ssize_t i, j
     cdef Column column
     cdef Fingerprint key
     cdef double value
     cdef bint is_finite = True
-    memset(job.prints + start, 0, (stop - start) * sizeof(Fingerprint))
+    memset(prints, 0, (stop - start) * sizeof(Fingerprint))
     for j in range(job.n_columns):
         column, key = job.columns[j], key_of(j)
-        if not column.rows:
+        if column.rows:
+            for i in range(column.bands[band], column.bands[band + 1]):
+                value = entry(&column, i)
+                is_finite &= fabs(value) < INFINITY
+                if value != 0:
+                    add(prints + column.rows[i] - start, key, value)
+        else:
             for i in range(start, stop):
                 value = value_at(&column, i)
                 is_finite &= fabs(value) < INFINITY
-                add(job.prints + i, key, value)
+                add(prints + i - start, key, value)
     if not is_finite:
-        (<Job*>context).is_finite = False
+        raise FloatingPointError("a predictor is not finite")
     return 0
-
-
-cdef void add_sparse(Design design, Job* job) noexcept nogil:
-    cdef Py_ssize_t j, k
-    cdef const Column* column
-    for j in range(design.n_columns):
-        column = design.columns + j
-        for k in range(column.bands[design.n_bands] if column.rows else 0):
-            if entry(column, k) != 0:
-                job.is_finite &= fabs(entry(column, k)) < INFINITY
-                add(job.prints + column.rows[k], key_of(j), entry(column, k))
 
 
 cdef inline Py_ssize_t* slot_of(const Table* table, Fingerprint key) noexcept nogil:
@@ -111,24 +111,37 @@ cdef int make_room(Table* table, Py_ssize_t room) except -1 nogil:
     return 0
 
 
-cdef int count_rows(
-    Table* table, const Job* job, const double* y, const double* weights
-) except -1 nogil:
-    cdef Py_ssize_t i
-    cdef Py_ssize_t* slot
-    cdef Cell* cell
-    cdef double weight
-    make_room(table, 1024)
-    for i in range(job.n_rows):
-        if 2 * table.count == table.room:
-            make_room(table, table.room * (8 if 2 * table.room < job.n_rows else 2))
-        slot = slot_of(table, job.prints[i])
-        if not slot[0]:
-            table.cells[table.count] = Cell(job.prints[i], 0, 0)
-            table.count = slot[0] = table.count + 1
-        cell, weight = table.cells + slot[0] - 1, weights[i] if weights else 1
-        cell.successes += weight * y[i]
-        cell.failures += weight * (1 - y[i])
+cdef inline int add_cell(Table* table, Cell cell) except -1 nogil:
+    if 2 * table.count == table.room:
+        make_room(table, max(4 * table.room, 256))
+    cdef Py_ssize_t* slot = slot_of(table, cell.key)
+    if slot[0]:
+        table.cells[slot[0] - 1].successes += cell.successes
+        table.cells[slot[0] - 1].failures += cell.failures
+    else:
+        table.cells[table.count] = cell
+        table.count = slot[0] = table.count + 1
+    return 0
+
+
+cdef int count_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef Table table = Table(NULL, NULL, 0, 0)
+    cdef Py_ssize_t i, band, start, stop
+    cdef double weight, y
+    cdef Fingerprint* prints = <Fingerprint*>resized(NULL, job.band_rows * sizeof(Fingerprint))
+    try:
+        for band in range(
+            chunk * job.n_bands // job.n_chunks, (chunk + 1) * job.n_bands // job.n_chunks
+        ):
+            start, stop = band * job.band_rows, min((band + 1) * job.band_rows, job.n_rows)
+            take_prints(&job, band, start, stop, prints)
+            for i in range(start, stop):
+                weight, y = job.weights[i] if job.weights else 1, job.y[i]
+                add_cell(&table, Cell(prints[i - start], weight * y, weight * (1 - y)))
+    finally:
+        job.tables[chunk] = table
+        free(prints)
     return 0
 
 
@@ -137,26 +150,29 @@ def cell_counts(Design design not None, cnp.ndarray y not None, cnp.ndarray weig
 
     NaN or an infinity in the design raises FloatingPointError.
     """
-    cdef Py_ssize_t k, n = design.n_rows
-    words = np.empty(2 * n, np.uint64)
-    cdef Fingerprint* prints = <Fingerprint*>data_of(words, cnp.NPY_UINT64, 2 * n)
-    cdef Job job = Job(design.columns, n, design.n_columns, prints, True)
-    cdef Table table = Table(NULL, NULL, 0, 0)
-    cdef const double* shares = doubles(y, n)
-    cdef const double* cases = doubles(weights, n)
+    cdef Py_ssize_t k, chunk, n = design.n_rows
+    cdef Py_ssize_t band_rows = design.band_rows if design.n_sparse else <Py_ssize_t>BAND
+    cdef Table[MAX_CHUNKS] tables
+    cdef Table* whole = &tables[0]
+    cdef Job job = Job(
+        design.columns, n, design.n_columns, band_rows, (n + band_rows - 1) // band_rows,
+        min(max(n // (2 * CHUNK_ROWS) * 2, 1), <Py_ssize_t>MAX_CHUNKS), doubles(y, n),
+        doubles(weights, n), whole,
+    )
     cdef double* out
+    memset(tables, 0, sizeof(tables))
     try:
         with nogil:
-            pool.run(add_dense, &job, (n + BAND - 1) // BAND, design.n_threads if n > 4000 else 1)
-            add_sparse(design, &job)
-            count_rows(&table, &job, shares, cases)
-        if not job.is_finite:
-            raise FloatingPointError("a predictor is not finite")
-        result = np.empty((2, table.count))
-        out = doubles(result, 2 * table.count)
-        for k in range(table.count):
-            out[k], out[table.count + k] = table.cells[k].successes, table.cells[k].failures
+            pool.run(count_chunk, &job, job.n_chunks, design.n_threads)
+            for chunk in range(1, job.n_chunks):
+                for k in range(tables[chunk].count):
+                    add_cell(whole, tables[chunk].cells[k])
+        result = np.empty((2, whole.count))
+        out = doubles(result, 2 * whole.count)
+        for k in range(whole.count):
+            out[k], out[whole.count + k] = whole.cells[k].successes, whole.cells[k].failures
         return result
     finally:
-        free(table.cells)
-        free(table.slots)
+        for chunk in range(job.n_chunks):
+            free(tables[chunk].cells)
+            free(tables[chunk].slots)
