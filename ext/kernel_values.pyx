@@ -69,7 +69,8 @@ cdef int fill_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
         norms[i] = dot(rows + i * d, rows + i * d, d)
     for start from 0 <= start < stop by WIDTH:
         count = min(<Py_ssize_t>WIDTH, stop - start)
-        memset(tile, 0, height * STEP * sizeof(double))
+        for i in range(height):
+            memset(tile + i * STEP, 0, (count + LANES) * sizeof(double))
         for i in range(d):
             features[i] = job.centres + i * job.n_centres + start
         for at from 0 <= at < d by 32:

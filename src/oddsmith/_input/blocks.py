@@ -43,7 +43,7 @@ def take_columns(matrix: Matrix, columns: ArrayLike) -> Matrix:
     blocks: list[Block] = []
     for block, span in column_spans(matrix):
         marks = is_kept[span]
-        kept = np.flatnonzero(marks)
+        kept = marks.nonzero()[0]
         if len(kept) == len(marks):
             blocks.append(block)
         elif len(kept) and isinstance(block, Codes):
@@ -51,7 +51,7 @@ def take_columns(matrix: Matrix, columns: ArrayLike) -> Matrix:
             blocks.append(Codes(codes, len(kept), block.values))
         elif len(kept) and not isinstance(block, Codes):
             blocks.append(block[:, kept])
-    return Matrix(tuple(blocks), matrix.n_rows, int(is_kept.sum()))
+    return Matrix(tuple(blocks), matrix.n_rows, int(np.count_nonzero(is_kept)))
 
 
 def split_coded(matrix: Matrix, first: int) -> tuple[Matrix, Mask, list[tuple[Codes, slice]]]:

@@ -67,7 +67,7 @@ def moments_of(problem: Problem, n_threads: int) -> Moments:
     design, gram = cross_products(problem, n_threads)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = gram[0, 1:] / (gram[0, 0] or 1)
-        scatter = gram[1:, 1:] - np.outer(mean, gram[0, 1:])
+        scatter = gram[1:, 1:] - mean[:, None] * gram[0, 1:]
     return Moments(float(gram[0, 0]), design.shift[1:], mean, scatter)
 
 

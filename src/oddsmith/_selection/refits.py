@@ -76,7 +76,7 @@ class Refits:
             return newton.value, size * loss.n_outputs, whole
         # Aliased, ill-conditioned or separated.
         found = estimate(
-            self.scope.narrowed(terms),
+            self.scope.narrowed(terms, columns),
             self.target,
             firth=False,
             want_root=False,

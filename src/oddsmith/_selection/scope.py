@@ -70,9 +70,9 @@ class Scope:
     def right_side(self, terms: int) -> str:
         return " + ".join(self.names(terms)) or str(int(self.recipe.intercept))
 
-    def narrowed(self, terms: int) -> Problem:
-        """The same rows, with a recipe that asks for these terms' variables alone."""
-        recipe, matrix = self.recipe, take_columns(self.problem.matrix, self.columns(terms))
+    def narrowed(self, terms: int, columns: Indices) -> Problem:
+        """The same rows, with these terms' `columns` and a recipe that asks for them alone."""
+        recipe, matrix = self.recipe, take_columns(self.problem.matrix, columns)
         source, formula = self._layout(terms)
         recipe = Recipe(recipe.intercept, source, recipe.outcome, formula, recipe.needs_offset)
         return Problem(matrix, recipe, *self.problem[2:])

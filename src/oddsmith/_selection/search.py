@@ -336,8 +336,8 @@ class _Search:
             raise ValueError("the best model has no terms and no intercept; use intercept=True")
         column = self.weights if isinstance(self.weights, str) else None
         origin = {"_weighted": self.weights is not None, "_weights_column": column}
-        problem = scope.narrowed(terms)
-        fit = fit_problem(problem, self.family, False, True, self.n_threads, None, origin)
         columns = read_only(scope.columns(terms))
+        problem = scope.narrowed(terms, columns)
+        fit = fit_problem(problem, self.family, False, True, self.n_threads, None, origin)
         whole = recipe if isinstance(recipe.source, int) else None
         return Selection(fit, scope.names(terms), columns, table, by_size, n_models, whole)
