@@ -28,12 +28,8 @@ cdef extern from "always_inline.h":
 cdef extern from "<sched.h>" nogil:
     """
     #define STRIP (2 * LANES)
-    #define publish(counter, value) __atomic_store_n(counter, value, __ATOMIC_RELEASE)
-    #define published(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
     """
     enum: STRIP  # Rows whose sums with PIVOTS rows of the factor fill the registers.
-    void publish(Py_ssize_t*, Py_ssize_t)
-    Py_ssize_t published(Py_ssize_t*)
     int sched_yield()
 
 cdef enum:
@@ -57,6 +53,17 @@ cdef struct Extension:
 cdef struct Inversion:
     void* factor
     double* out
+
+
+cdef inline double unexplained(
+    const double* row, const double* pivots, Py_ssize_t start, Py_ssize_t j
+) noexcept nogil:
+    """Take from `row[j]` what the columns from `start` up to it explain."""
+    cdef double value = row[j]
+    cdef Py_ssize_t k
+    for k in range(start, j):
+        value -= pivots[k] * row[k]
+    return value
 
 
 cdef void subtract_known(
@@ -83,7 +90,7 @@ cdef void substitute(
     Cholesky factor, double* rows, Py_ssize_t step, Py_ssize_t count, Py_ssize_t stop
 ) noexcept nogil:
     """Solve L x = row in the first `stop` columns, for a few rows."""
-    cdef Py_ssize_t first, i, j, k, last
+    cdef Py_ssize_t first, i, j, last
     cdef const double* pivots
     cdef double value
     for first from 0 <= first < stop by LEFT_PANEL:
@@ -92,9 +99,7 @@ cdef void substitute(
         for j in range(first, last):
             pivots = factor.values + j * factor.step
             for i in range(count):
-                value = rows[i * step + j]
-                for k in range(first, j):
-                    value -= pivots[k] * rows[i * step + k]
+                value = unexplained(rows + i * step, pivots, first, j)
                 rows[i * step + j] = value * factor.inverse[j]
 
 
@@ -186,7 +191,7 @@ cdef int factor_group(void* context, Py_ssize_t index, int slot) except -1 nogil
         while start < first:
             # Fixed steps, so that the sums do not depend on the other threads' progress.
             stop = min(start + GROUP, first)
-            while published(&job.finished) < stop:
+            while pool.peek(&job.finished) < stop:
                 pool.check_interrupt()
                 sched_yield()
             substitute_group(<Cholesky>job.factor, &group, 0, start, stop)
@@ -196,7 +201,7 @@ cdef int factor_group(void* context, Py_ssize_t index, int slot) except -1 nogil
             factor_panel(<Cholesky>job.factor, start, stop, job.tolerance, job.damp)
             if stop < last:
                 substitute_group(<Cholesky>job.factor, &group, stop - first, start, stop)
-        publish(&job.finished, last)
+        pool.publish(&job.finished, last)
     finally:
         free(memory)
     return 0
@@ -205,19 +210,16 @@ cdef int factor_group(void* context, Py_ssize_t index, int slot) except -1 nogil
 cdef void factor_panel(
     Cholesky factor, Py_ssize_t start, Py_ssize_t stop, double tolerance, bint damp
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, k
+    cdef Py_ssize_t i, j
     cdef double* row
-    cdef double value, original
+    cdef double* below
+    cdef double original
     subtract_known(
         factor, factor.values + start * factor.step, factor.step, stop - start, start, stop - start
     )
     for i in range(start, stop):
         row, original = factor.values + i * factor.step, factor.inverse[i]
-        for j in range(start, i + 1):
-            value = row[j]
-            for k in range(start, j):
-                value -= row[k] * factor.values[j * factor.step + k]
-            row[j] = value * factor.inverse[j] if j < i else value
+        row[i] = unexplained(row, row, start, i)
         if original >= 0:
             factor.smallest_pivot = min(
                 factor.smallest_pivot, row[i] / original if original > 0 else 0
@@ -228,6 +230,9 @@ cdef void factor_panel(
             factor.inverse[i] = 1 / row[i]
         else:
             row[i] = factor.inverse[i] = 0
+        for j in range(i + 1, stop):  # By columns, the entries need not wait for each other.
+            below = factor.values + j * factor.step
+            below[i] = unexplained(below, row, start, i) * factor.inverse[i]
 
 
 cdef class Cholesky:

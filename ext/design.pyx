@@ -29,6 +29,7 @@ include "design_blocks.pxi"
 include "design_levels.pxi"
 
 cdef enum:
+    FEW = 32  # Up to this many columns, starting a tile costs more than a long one's cache misses.
     SAMPLE = 9  # Rows from which a column's shift is chosen.
     SMALL = 1 << 17  # Up to this many values, one tidy copy costs less than unpacking each pass.
     SLAB = 8  # Rows of strided columns that are unpacked together: one cache line of output.
@@ -193,8 +194,12 @@ cdef class Design:
         plan.entries = (plan.entries + <double>dense * self.n_rows) / every
         # Long runs down a column suit the prefetcher; short tiles keep unpacked values in cache.
         plan.tile_rows = PANEL_ROWS
-        if every == 1 and not plan.n_unpacked and self.n_rows >= 8 * MAX_TILE:
-            plan.tile_rows = MAX_TILE
+        if every == 1 and not plan.n_unpacked:
+            if self.n_rows >= 8 * MAX_TILE or dense <= FEW and self.n_rows <= MAX_TILE:
+                plan.tile_rows = MAX_TILE
+            elif dense <= FEW:  # An even number of equal tiles can be shared out.
+                at = (self.n_rows + 2 * MAX_TILE - 1) // (2 * MAX_TILE) * 2
+                plan.tile_rows = (self.n_rows + 8 * at - 1) // (8 * at) * 8
         plan.band_rows = self.band_rows if sparse and self.n_bands else plan.tile_rows
         plan.n_bands = (self.n_rows + plan.band_rows * every - 1) // (plan.band_rows * every)
         return 0

@@ -12,7 +12,7 @@ from oddsmith._kernels.design cimport Design, Selection
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.loss cimport Derivatives, Loss
 from oddsmith._kernels.simd cimport LANES, load_some, splat, store_some, vec
-from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
+from oddsmith._kernels.passes cimport Summary, Sweep, new_sweep, sweep
 
 from oddsmith._kernels.loss import Logit
 
@@ -84,7 +84,7 @@ cdef class Firth(Likelihood):
         return sweep(self.design, &request)
 
 
-cdef void add_spread(void* firth, Py_ssize_t start, Py_ssize_t stop, double* _) noexcept nogil:
+cdef void add_spread(void* firth, Py_ssize_t start, Py_ssize_t stop, Summary* _) noexcept nogil:
     cdef double* spread = (<Firth>firth).spread
     cdef const double* along
     cdef Py_ssize_t c, i
@@ -94,7 +94,7 @@ cdef void add_spread(void* firth, Py_ssize_t start, Py_ssize_t stop, double* _) 
             spread[i] += along[i] * along[i]
 
 
-cdef void adjust_slope(void* firth, Py_ssize_t start, Py_ssize_t stop, double* _) noexcept nogil:
+cdef void adjust_slope(void* firth, Py_ssize_t start, Py_ssize_t stop, Summary* _) noexcept nogil:
     cdef const double* offset = (<Firth>firth).loss.offset
     cdef const double* weights = (<Firth>firth).loss.weights
     cdef double* slope = (<Firth>firth).rows.slope
@@ -116,7 +116,7 @@ cdef void adjust_slope(void* firth, Py_ssize_t start, Py_ssize_t stop, double* _
 
 
 cdef void add_coupled_spread(
-    void* firth, Py_ssize_t start, Py_ssize_t stop, double* _
+    void* firth, Py_ssize_t start, Py_ssize_t stop, Summary* _
 ) noexcept nogil:
     """Add each class's squared distance from the mean over classes, less the variance."""
     cdef const double* along = (<Firth>firth).along
@@ -135,7 +135,7 @@ cdef void add_coupled_spread(
 
 
 cdef void adjust_coupled_slope(
-    void* firth, Py_ssize_t start, Py_ssize_t stop, double* _
+    void* firth, Py_ssize_t start, Py_ssize_t stop, Summary* _
 ) noexcept nogil:
     cdef const double* weights = (<Firth>firth).loss.weights
     cdef const double* spread = (<Firth>firth).spread

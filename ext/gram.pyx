@@ -19,6 +19,7 @@ from oddsmith._kernels.products cimport (
     add_float_products,
     add_inner_products,
     add_multiple,
+    mirror,
 )
 from oddsmith._kernels.simd cimport prefetch
 from oddsmith._kernels.sparse_gram cimport sparse_gram
@@ -218,7 +219,7 @@ cdef int gram(Design design, Gram* request) except -1 nogil:
 def weighted_gram(Design design not None, cnp.ndarray weights, columns=None):
     """Return the symmetric matrix X' diag(weights) X; None stands for unit weights."""
     cdef Selection selection = selection_of(design, columns)
-    cdef Py_ssize_t i, j, size = selection.count
+    cdef Py_ssize_t size = selection.count
     result = np.empty((size, size))
     cdef double* out = doubles(result, size * size)
     cdef Gram request = Gram(
@@ -226,7 +227,5 @@ def weighted_gram(Design design not None, cnp.ndarray weights, columns=None):
     )
     with nogil:
         gram(design, &request)
-        for i in range(size):
-            for j in range(i):
-                out[j * size + i] = out[i * size + j]
+        mirror(out, size)
     return result

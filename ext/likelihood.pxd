@@ -6,7 +6,7 @@ cdef class Likelihood:
     cdef readonly Design design
     cdef readonly Loss loss
     cdef readonly double value
-    cdef double move
+    cdef double move, curvature, bend
     cdef double* eta
     cdef Derivatives rows
     cdef bint expected, exact_hessian

@@ -13,39 +13,72 @@ from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.compressed_gram cimport CACHED_WIDTH
 from oddsmith._kernels.design cimport Plan, selection_of
 from oddsmith._kernels.gram cimport Gram, gram
-from oddsmith._kernels.products cimport Grid
+from oddsmith._kernels.products cimport Grid, mirror, sum_of, weighted_square
 from oddsmith._kernels.simd cimport (
     LANES,
+    as_bits,
+    as_vec,
     larger,
     largest,
     load_some,
     magnitude,
     splat,
+    store,
     store_some,
     vec,
 )
-from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
+from oddsmith._kernels.passes cimport Summary, Sweep, new_sweep, sweep
+from oddsmith._kernels.storage cimport MAX_TILE
 
 cnp.import_array()
 
 
+cdef inline vec rough_inverse(vec x) noexcept nogil:
+    """1 / x, or up to an eighth more: negate the exponent. A division takes twice the time."""
+    return as_vec(2 * as_bits(splat(1)) - as_bits(x))
+
+
+cdef inline vec take_predictors(
+    double* eta, const double* fresh, double* changes, Py_ssize_t remaining
+) noexcept nogil:
+    """Return how far they moved, discounted in the tails."""
+    cdef vec old = load_some(eta, remaining), new = load_some(fresh, remaining)
+    store_some(eta, new, remaining)
+    store(changes, new - old)
+    return magnitude(new - old) * rough_inverse(1.0 + 0.25 * magnitude(old))
+
+
 cdef void apply_loss(
-    void* context, Py_ssize_t start, Py_ssize_t stop, double* summary
+    void* context, Py_ssize_t start, Py_ssize_t stop, Summary* summary
 ) noexcept nogil:
     cdef double* eta = (<Likelihood>context).eta
     cdef Derivatives rows = (<Likelihood>context).rows
-    cdef Py_ssize_t k, i, n_rows = (<Likelihood>context).loss.n_rows
-    cdef vec old, new, move = splat(0)
+    cdef Py_ssize_t k, i, half, at, n_rows = (<Likelihood>context).loss.n_rows
+    cdef Py_ssize_t count = stop - start, whole = count - count % (2 * LANES)
+    cdef double* old
+    cdef double* new
+    cdef vec room[MAX_TILE >> 1]  # As vectors, for their alignment.
+    cdef double* changes = <double*>room
+    cdef vec[2] moves = [splat(0), splat(0)]
+    cdef vec moved
     for k in range((<Likelihood>context).loss.n_outputs):
-        for i from start <= i < stop by LANES:
-            old = load_some(eta + k * n_rows + i, stop - i)
-            new = load_some(rows.slope + k * n_rows + i, stop - i)
-            move = larger(move, magnitude(new - old) / (1.0 + 0.25 * magnitude(old)))
-            store_some(eta + k * n_rows + i, new, stop - i)
-    summary[0] += (<Likelihood>context).loss.evaluate(
+        old, new = eta + k * n_rows + start, rows.slope + k * n_rows + start
+        for i from 0 <= i < whole by 2 * LANES:
+            for half in range(2):
+                at = i + half * LANES
+                moved = take_predictors(old + at, new + at, changes + at, LANES)
+                moves[half] = larger(moves[half], moved)
+        for at from whole <= at < count by LANES:
+            moved = take_predictors(old + at, new + at, changes + at, count - at)
+            moves[0] = larger(moves[0], moved)
+    summary.move = max(summary.move, largest(larger(moves[0], moves[1])))
+    summary.value += (<Likelihood>context).loss.evaluate(
         start, stop, eta, rows, (<Likelihood>context).expected
     )
-    summary[1] = max(summary[1], largest(move))
+    for k in range((<Likelihood>context).loss.n_outputs):
+        summary.curvature += sum_of(rows.curvature + k * n_rows + start, count)
+    if not rows.share:
+        summary.bend += weighted_square(changes, rows.curvature + start, count)
 
 
 cdef cnp.ndarray aligned_zeros(int n_dimensions, cnp.npy_intp* shape):
@@ -63,6 +96,8 @@ cdef class Likelihood:
     """Holds each row's linear predictors and derivatives from the last evaluation.
 
     `move` is the largest change that it made to a linear predictor, discounted in the tails.
+    `curvature` is the rows' total, and `bend` the second derivative along that change, or 0 if
+    it is not known.
     """
 
     def __init__(self, Design design not None, Loss loss not None):
@@ -87,7 +122,8 @@ cdef class Likelihood:
         request.every, request.coef, request.products = self.every, coef, gradient
         request.visit, request.context = apply_loss, <void*>self
         sweep(self.design, &request)
-        self.value, self.move = request.total, request.peak
+        self.value, self.move = request.summary.value, request.summary.move
+        self.curvature, self.bend = request.summary.curvature, request.summary.bend
         return 0
 
     cdef int hessian(
@@ -96,6 +132,8 @@ cdef class Likelihood:
     ) except -1 nogil:
         """Write rows `first` to `count` of the Hessian's lower triangle, `step` apart."""
         cdef Gram request
+        cdef Py_ssize_t i, j
+        cdef double common = 1
         if first == count:
             return 0
         if self.loss.n_outputs > 1:
@@ -106,7 +144,13 @@ cdef class Likelihood:
         )
         if self.loss.quadratic and not self.loss.weights and rows.curvature == self.rows.curvature:
             request.weights = NULL
-        return gram(self.design, &request)
+        elif not memcmp(rows.curvature, rows.curvature + 1, max(self.loss.n_rows - 1, 0) * 8):
+            request.weights, common = NULL, rows.curvature[0]  # As at the null model.
+        gram(self.design, &request)
+        for i in range(first, count if common != 1 else first):
+            for j in range(i + 1):
+                out[i * step + j] *= common
+        return 0
 
     cdef double passes_per_hessian(self, Selection columns, Py_ssize_t size) except -1 nogil:
         """Estimate the cost of forming and factoring a Hessian, in evaluations."""
@@ -137,7 +181,7 @@ cdef class Likelihood:
 
     def derivatives(self, cnp.ndarray coef not None):
         """Return the value, gradient and Hessian at `coef`."""
-        cdef Py_ssize_t i, j, size = self.design.n_columns * self.loss.n_outputs
+        cdef Py_ssize_t size = self.design.n_columns * self.loss.n_outputs
         gradient, hessian, everything = np.empty(size), np.zeros((size, size)), np.arange(size)
         cdef double* point = doubles(coef, size)
         cdef double* slopes = doubles(gradient, size)
@@ -146,9 +190,7 @@ cdef class Likelihood:
         with nogil:
             self.evaluate(self.design.everything, point, slopes)
             self.hessian(self.rows, coordinates, 0, size, curvatures, size)
-            for i in range(size):
-                for j in range(i):
-                    curvatures[j * size + i] = curvatures[i * size + j]
+            mirror(curvatures, size)
         return self.value, gradient, hessian
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
+from libc.string cimport memcmp
 
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.simd cimport (
@@ -99,10 +100,10 @@ cdef int describe(
 
 
 cdef inline vec with_offset(
-    Loss loss, const double* eta, Py_ssize_t i, Py_ssize_t remaining
+    const double* offset, const double* eta, Py_ssize_t i, Py_ssize_t remaining
 ) noexcept nogil:
-    if loss.offset:
-        return load_some(eta + i, remaining) + load_some(loss.offset + i, remaining)
+    if offset:
+        return load_some(eta + i, remaining) + load_some(offset + i, remaining)
     return load_some(eta + i, remaining)
 
 
@@ -118,7 +119,7 @@ cdef inline vec finish_rows(
     cdef vec first = load_some(out.curvature + i, remaining)
     cdef bits counts = less(splat(0), weight)
     cdef Terms terms = second(
-        with_offset(loss, eta, i, remaining), first, load_some(loss.y + i, remaining)
+        with_offset(loss.offset, eta, i, remaining), first, load_some(loss.y + i, remaining)
     )
     if odds:
         terms.value = terms.value + log1p_unit(first)
@@ -133,12 +134,13 @@ cdef inline vec finish_unweighted(
 ) noexcept nogil:
     """One log of the product of every 1 + odds serves all rows. Less 1, it keeps its digits."""
     cdef const double* y = loss.y
+    cdef const double* offset = loss.offset
     cdef vec first, value = splat(0), excess = splat(0)
     cdef Terms terms
     cdef Py_ssize_t i
     for i from start <= i < stop by LANES:
         first = load(out.curvature + i)
-        terms = second(with_offset(loss, eta, i, LANES), first, load(y + i))
+        terms = second(with_offset(offset, eta, i, LANES), first, load(y + i))
         store(out.slope + i, terms.slope)
         store(out.curvature + i, terms.curvature)
         value, excess = value + terms.value, excess * (1.0 + first) + first
@@ -150,22 +152,27 @@ cdef inline double each_row(
     const double* eta, Derivatives out, bint odds,
 ) noexcept nogil:
     """With `odds`, the first stage lies between 0 and 1, and its log1p is part of the value."""
-    cdef vec value = splat(0)
-    cdef Py_ssize_t i, run, end, whole = stop - (stop - start) % LANES
+    cdef const double* offset = loss.offset
+    cdef vec common, value = splat(0)
+    cdef Py_ssize_t i, run, end, rest, whole = stop - (stop - start) % LANES
     for run from start <= run < whole by RUN:
         end = min(run + RUN, whole)
-        for i from run <= i < end by LANES:
-            store(out.curvature + i, first(with_offset(loss, eta, i, LANES)))
+        if offset or memcmp(eta + run, eta + run + 1, (end - run - 1) * sizeof(double)):
+            for i from run <= i < end by LANES:
+                store(out.curvature + i, first(with_offset(offset, eta, i, LANES)))
+        else:  # Every fit starts from the intercept alone.
+            common = first(load(eta + run))
+            for i from run <= i < end by LANES:
+                store(out.curvature + i, common)
         if not loss.weights:
             value = value + finish_unweighted(loss, second, odds, eta, out, run, end)
             continue
         for i from run <= i < end by LANES:
             value = value + finish_rows(loss, second, odds, eta, out, i, LANES)
     if whole < stop:
-        store_some(
-            out.curvature + whole, first(with_offset(loss, eta, whole, stop - whole)), stop - whole
-        )
-        value = value + finish_rows(loss, second, odds, eta, out, whole, stop - whole)
+        rest = stop - whole
+        store_some(out.curvature + whole, first(with_offset(offset, eta, whole, rest)), rest)
+        value = value + finish_rows(loss, second, odds, eta, out, whole, rest)
     return total(value)
 
 

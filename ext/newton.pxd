@@ -17,6 +17,7 @@ cdef class Newton:
     cdef readonly double value, start_value
     cdef readonly int iterations, hessians
     cdef public double pivot_tolerance
+    cdef double certified_move  # The Hessian's relative error is at most about this.
     cdef public bint watch_divergence
     cdef public bint damp  # Raise small pivots and go on, rather than stop at the first.
     cdef public bint rough  # Costly Hessians may use single precision.
@@ -39,6 +40,7 @@ cdef class Newton:
     cdef double[MEMORY] bends
     cdef int n_pairs
     cdef double scaling, drift, hessian_cost
+    cdef double factor_curvature  # The rows' total when the Hessian was taken.
     cdef tuple owners
 
     cdef int solve(self, Py_ssize_t every, bint want_hessian) except -1 nogil

@@ -7,14 +7,14 @@ diagonal. One whole Hessian at the end certifies the optimum and gives the covar
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, isfinite, log, sqrt
+from libc.math cimport INFINITY, ceil, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport data_of, doubles
 from oddsmith._kernels.gram cimport ROUGH_PIVOT
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
-from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple, dot, sum_of
+from oddsmith._kernels.products cimport add_multiple, dot, sum_of
 
 cnp.import_array()
 
@@ -42,6 +42,7 @@ cdef class Newton:
         self.owners = coef, frozen, work
         self.likelihood, self.size = likelihood, size
         self.pivot_tolerance, self.watch_divergence = 1e-7, True
+        self.certified_move = CERTIFIED_MOVE
         self.coef = doubles(coef, size)
         self.frozen = <char*>data_of(frozen, cnp.NPY_BOOL, size)
         self.gradient = doubles(work, length)
@@ -107,32 +108,17 @@ cdef int evaluate(Newton self, const double* coef, double* gradient) except -1 n
     return isfinite(self.likelihood.value + sum_of(gradient, self.size))
 
 
-cdef double total_curvature(Likelihood likelihood) noexcept nogil:
-    """Sum it over the bands of rows that a Hessian reads, for an average output."""
-    cdef Py_ssize_t k, start, n_rows = likelihood.loss.n_rows
-    cdef double result = 0
-    for k in range(likelihood.loss.n_outputs):
-        for start from 0 <= start < n_rows by likelihood.every * PANEL_ROWS:
-            result += sum_of(
-                likelihood.rows.curvature + k * n_rows + start,
-                min(<Py_ssize_t>PANEL_ROWS, n_rows - start),
-            )
-    return result / likelihood.loss.n_outputs
-
-
 cdef int refresh(Newton self) except -1 nogil:
     """Factor the Hessian at the last evaluation, and return whether it has full rank."""
     cdef Py_ssize_t i
     cdef double* values = self.factor.values
     cdef bint sampling = self.likelihood.every > 1
     cdef double* entry
-    cdef double shift, curvature = 0
+    cdef double shift, curvature = self.likelihood.curvature / self.likelihood.loss.n_outputs
     self.likelihood.hessian(
         self.likelihood.rows, self.coordinates, 0, self.size, values, self.factor.step,
         self.rough or sampling,
     )
-    if self.hessians == 0:
-        curvature = total_curvature(self.likelihood)
     for i in range(self.size):
         entry = values + i * self.factor.step + i
         self.diagonal[i] = entry[0]
@@ -149,7 +135,7 @@ cdef int refresh(Newton self) except -1 nogil:
         self.rough = False
         return refresh(self)
     self.hessians += 1
-    self.scaling, self.drift = 1, 0
+    self.scaling, self.drift, self.factor_curvature = 1, 0, self.likelihood.curvature
     # Firth's information is not its Hessian, so there the corrections stay useful.
     if self.likelihood.exact_hessian:
         self.n_pairs = 0
@@ -219,7 +205,8 @@ cdef double find_direction(Newton self) noexcept nogil:
     return max(-dot(self.gradient, direction, size), 0)
 
 
-cdef void accept_trial(Newton self) noexcept nogil:
+cdef void accept_trial(Newton self, bint direct) noexcept nogil:
+    """`direct` says that the evaluation before this one was at the step's start."""
     cdef Py_ssize_t i, size = self.size
     cdef int slot = self.n_pairs % MEMORY
     cdef double* step = self.direction
@@ -227,15 +214,22 @@ cdef void accept_trial(Newton self) noexcept nogil:
     for i in range(size):
         step[i] = self.trial[i] - self.coef[i]
         change[i] = self.trial_gradient[i] - self.gradient[i]
-    cdef double bend = dot(step, change, size)
+    cdef double stretch = 1, bend = dot(step, change, size)
+    cdef bint is_measured = self.likelihood.exact_hessian and self.likelihood.bend > 0
     if bend > 0 and not self.likelihood.loss.quadratic:
-        memcpy(self.steps + slot * size, step, size * sizeof(double))
-        memcpy(self.changes + slot * size, change, size * sizeof(double))
-        self.bends[slot] = bend
+        # The change in the gradient shows the step's mean curvature. The next needs the last.
+        if is_measured and direct:
+            stretch = min(max(self.likelihood.bend / bend, 0.25), 4)
+        for i in range(size):
+            self.steps[slot * size + i] = step[i]
+            self.changes[slot * size + i] = step[i] = stretch * change[i]
+        self.bends[slot] = stretch * bend
         self.n_pairs += 1
-        memcpy(step, change, size * sizeof(double))
-        precondition(self, step)
-        self.scaling = bend / dot(step, change, size)
+        if is_measured and self.factor.size:
+            self.scaling = self.factor_curvature / self.likelihood.curvature
+        else:
+            precondition(self, step)
+            self.scaling = bend / dot(step, change, size)
     memcpy(self.coef, self.trial, size * sizeof(double))
     memcpy(self.gradient, self.trial_gradient, size * sizeof(double))
     self.value = self.likelihood.value
@@ -260,7 +254,7 @@ cdef double take_step(Newton self, double decrement, double fraction) except -1 
             self.likelihood.value <= self.value - 1e-4 * fraction * decrement
             or move < 0.01 and slope <= 0.8 * decrement
         ):
-            accept_trial(self)
+            accept_trial(self, attempt == 0)
             self.likelihood.move = move
             self.drift += move
             return fraction
@@ -296,9 +290,9 @@ cdef double relative_step(Newton self, double response_scale) noexcept nogil:
 
 
 cdef bint worth_refreshing(
-    Newton self, int stale_steps, double progress, double remaining
+    Newton self, int stale_steps, double progress, double step, double remaining
 ) noexcept nogil:
-    """Whether a new Hessian costs less than the passes needed to shrink the step by `remaining`.
+    """Whether a new Hessian costs less than the passes it saves in shrinking `step` by `remaining`.
 
     `progress` is the factor by which the last steps have shrunk the squared decrement.
     """
@@ -306,9 +300,14 @@ cdef bint worth_refreshing(
         return True
     if stale_steps < min(self.hessian_cost, 8):
         return False
-    return self.drift > 2 * TRUSTED_DRIFT or progress >= 1 or (
-        2 * max(stale_steps - 1, 1) * log(remaining) / -log(progress) > self.hessian_cost + 3
-    )
+    if self.drift > 2 * TRUSTED_DRIFT or progress >= 1:
+        return True
+    # The log of what each step gains. A new Hessian's error is in proportion to the step.
+    cdef double gain = -log(progress) / (2 * max(stale_steps - 1, 1)), fresh_gain = -log(0.3 * step)
+    if gain > 2 and fresh_gain < 1.5 * gain:
+        return False  # It will be worth more a step later.
+    remaining = log(remaining)
+    return remaining / gain > self.hessian_cost + min(ceil(remaining / max(fresh_gain, 1)), 3)
 
 
 cdef int iterate(Newton self, bint certify) except -1 nogil:
@@ -318,7 +317,7 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
     cdef double decrement, step, fraction, tolerance, response_scale = 1
     cdef double move_per_norm = 0, first_decrement = INFINITY
     cdef double move_tolerance = (
-        CERTIFIED_MOVE if certify or not self.likelihood.loss.canonical else LAST_MOVE
+        self.certified_move if certify or not self.likelihood.loss.canonical else LAST_MOVE
     )
     cdef int stale_steps = 0
     cdef bint full_rank = True
@@ -354,7 +353,7 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
             stale = True
             continue
         if not fresh and worth_refreshing(
-            self, stale_steps, decrement / first_decrement,
+            self, stale_steps, decrement / first_decrement, step,
             sqrt(decrement / (0.05 * self.size * unit)) if sampling else step / tolerance,
         ):
             stale = True
@@ -385,6 +384,7 @@ cdef int start_from_sample(Newton self, Py_ssize_t every) except -1 nogil:
     self.likelihood.every = 1
     if fitted:
         self.factor.scale(every)
+        self.factor_curvature *= every
     else:
         memcpy(self.coef, self.start, self.size * sizeof(double))
         self.factor.size = self.hessians = self.iterations = 0

@@ -1,9 +1,12 @@
 from oddsmith._kernels.design cimport Design, Selection
 
-# Works on rows `start` to `stop` of the sweep's values; may add to `summary[0]` and raise
-# `summary[1]`.
+cdef struct Summary:
+    double value, curvature, bend  # Added up over the visits.
+    double move  # The largest.
+
+# Works on rows `start` to `stop` of the sweep's values, at most MAX_TILE of them.
 ctypedef void (*Visit)(
-    void* context, Py_ssize_t start, Py_ssize_t stop, double* summary
+    void* context, Py_ssize_t start, Py_ssize_t stop, Summary* summary
 ) noexcept nogil
 
 # Up to three stages. Each is skipped when its pointer is NULL.
@@ -17,7 +20,7 @@ cdef struct Sweep:
     void* context
     double* products  # products = values X
     double* squares  # With products: squares = values[0] (X * X)
-    double total, peak  # The visits' summary.
+    Summary summary
 
 cdef Sweep new_sweep(Selection columns, Py_ssize_t n_outputs, double* values) noexcept nogil
 cdef int sweep(Design design, Sweep* request) except -1 nogil

@@ -21,10 +21,10 @@ from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
     Grid,
     Panel,
-    add_combinations,
     add_inner_products,
     add_moments,
     add_multiple,
+    combine,
 )
 from oddsmith._kernels.rowmajor cimport (
     RowBlock,
@@ -43,6 +43,7 @@ cdef extern from "always_inline.h":
 
 cdef enum:
     MAX_CHUNKS = 64
+    SUMMARY = 4  # Values in a Summary.
     TASK_WORK = 60000  # Values that make a task worth handing to another thread.
     VISIT_WORK = 20  # What a visit costs per row, in the same unit.
     STRIP = 120  # Dense columns per task when a wide matrix is split by columns.
@@ -62,7 +63,7 @@ cdef struct Job:
 
 
 cdef Sweep new_sweep(Selection columns, Py_ssize_t n_outputs, double* values) noexcept nogil:
-    return Sweep(columns, n_outputs, 1, values, NULL, NULL, NULL, NULL, NULL, 0, 0)
+    return Sweep(columns, n_outputs, 1, values, NULL, NULL, NULL, NULL, NULL, Summary(0, 0, 0, 0))
 
 
 cdef void sweep_tile(
@@ -72,17 +73,17 @@ cdef void sweep_tile(
     cdef Sweep* request = job.request
     cdef Py_ssize_t i, k, done = 0, n_rows = job.plan.n_rows
     cdef double* values = request.values + start
-    cdef double* products = results + 2
+    cdef double* products = results + SUMMARY
     cdef const double* outputs[12]
     cdef const double** vectors = read_tiles(&job.plan, first, last, start, count, scratch)
     cdef Panel tiles = Panel(vectors, last - first)
     cdef Grid coef = Grid(job.coef, job.width, 1)
     if request.coef:
-        add_combinations(tiles, count, coef, request.n_outputs, values, n_rows)
+        combine(tiles, count, coef, request.n_outputs, values, n_rows, job.has_slopes)
         if job.block.width:
             add_row_products(job.block, start, count, job.coef + job.plan.count, values, False)
     if request.visit:
-        request.visit(request.context, start, start + count, results)
+        request.visit(request.context, start, start + count, <Summary*>results)
     if not request.products:
         return
     if job.block.width and request.n_outputs == 1 and not request.squares:
@@ -153,7 +154,7 @@ cdef void sweep_compressed(
 ) noexcept nogil:
     cdef Sweep* request = job.request
     cdef Plan* plan = &job.plan
-    cdef double* products = results + 2 + plan.n_dense
+    cdef double* products = results + SUMMARY + plan.n_dense
     cdef Py_ssize_t k
     for k in range(request.n_outputs if job.has_slopes else 0):
         multiply_compressed(
@@ -186,7 +187,7 @@ cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
                       (chunk + 1) * plan.n_bands // job.n_chunks):
         start = band * plan.every * plan.band_rows
         stop = min(start + plan.band_rows, plan.n_rows)
-        for k in range(job.request.n_outputs if job.request.coef else 0):
+        for k in range(job.request.n_outputs if job.request.coef and job.has_slopes else 0):
             memset(job.request.values + k * plan.n_rows + start, 0, (stop - start) * 8)
         if plan.compressed.starts:
             sweep_compressed(job, start, stop, scratch, results)
@@ -199,7 +200,7 @@ cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
                 index % job.n_strips, scratch, results,
             )
         if job.request.products:
-            correlate_sparse(job, max(first, plan.n_dense), last, band, results + 2)
+            correlate_sparse(job, max(first, plan.n_dense), last, band, results + SUMMARY)
     free(scratch)
     return 0
 
@@ -252,7 +253,7 @@ cdef void divide(Job* job) noexcept nogil:
     if job.n_chunks > 1:
         job.n_chunks -= job.n_chunks % 2
     job.width = plan.count + padded_width(job.block.width)
-    job.chunk_size = 2
+    job.chunk_size = SUMMARY
     if request.products:
         job.chunk_size += (request.n_outputs + (request.squares != NULL)) * job.width
     job.chunk_size = (job.chunk_size + 15) // 8 * 8  # No two chunks share a cache line.
@@ -268,12 +269,13 @@ cdef inline Py_ssize_t place(const Job* job, Py_ssize_t j) noexcept nogil:
 cdef void collect(Job* job) noexcept nogil:
     cdef Sweep* request = job.request
     cdef Py_ssize_t chunk, j, k
-    cdef double* products = job.results + 2
-    request.peak = job.results[1]
+    cdef double* products = job.results + SUMMARY
+    cdef double move = (<Summary*>job.results).move
     for chunk in range(1, job.n_chunks):
-        request.peak = max(request.peak, job.results[chunk * job.chunk_size + 1])
+        move = max(move, (<Summary*>(job.results + chunk * job.chunk_size)).move)
         add_multiple(job.results, 1, job.results + chunk * job.chunk_size, job.chunk_size)
-    request.total = job.results[0]
+    request.summary = (<Summary*>job.results)[0]
+    request.summary.move = move
     for k in range(request.n_outputs if request.products else 0):
         for j in range(job.plan.count):
             request.products[k * job.plan.count + job.plan.position[j]] = (

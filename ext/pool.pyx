@@ -27,8 +27,6 @@ cdef extern from "pythread.h" nogil:
 cdef extern from * nogil:
     """
     static _Thread_local void *current_run;
-    #define fetch_increment(counter) __atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL)
-    #define peek(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
 
     #include <sched.h>
     static long usable_cores(void) {
@@ -41,8 +39,6 @@ cdef extern from * nogil:
     """
     long usable_cores()
     void* current_run
-    Py_ssize_t fetch_increment(Py_ssize_t*)
-    Py_ssize_t peek(Py_ssize_t*)
 
 cdef enum:
     MAX_THREADS = 256

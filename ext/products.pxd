@@ -26,10 +26,25 @@ cdef void add_moments(
     Panel columns, Py_ssize_t length, const double* weights, const double* other, Grid sums,
     double* squares,
 ) noexcept nogil
-cdef void add_combinations(
+cdef void combine(
+    Panel columns, Py_ssize_t length, Grid coef, Py_ssize_t n_outputs, double* out,
+    Py_ssize_t out_step, bint adding,
+) noexcept nogil
+
+
+cdef inline void add_combinations(
     Panel columns, Py_ssize_t length, Grid coef, Py_ssize_t n_outputs, double* out,
     Py_ssize_t out_step,
-) noexcept nogil
+) noexcept nogil:
+    combine(columns, length, coef, n_outputs, out, out_step, True)
+
+
+cdef inline void mirror(double* square, Py_ssize_t size) noexcept nogil:
+    """Copy the lower triangle into the upper."""
+    cdef Py_ssize_t i, j
+    for i in range(size):
+        for j in range(i):
+            square[j * size + i] = square[i * size + j]
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t length) noexcept nogil:

@@ -4,6 +4,8 @@ BLAS is not used here. Its threads spin against the pool's and ignore `n_threads
 depend on its own thread count, and it cannot read a chosen set of columns in place.
 """
 
+from libc.string cimport memset
+
 from oddsmith._kernels.simd cimport (
     LANES,
     as_floats,
@@ -214,26 +216,32 @@ cdef void add_moments(
 
 cdef inline void combine_lanes(
     const double** columns, int n_columns, vec* coef, int n_outputs, double* out,
-    Py_ssize_t out_step, Py_ssize_t at, Py_ssize_t remaining,
+    Py_ssize_t out_step, bint adding, Py_ssize_t at, Py_ssize_t remaining,
 ) noexcept nogil:
-    cdef vec values[8]
-    cdef vec result
-    cdef int j, k
+    cdef vec sums[3]
+    cdef vec value
+    # One output's many columns go in two chains of additions: one would stall the processor.
+    cdef int j, k, n_chains = 2 if n_columns > 4 else 1
     for j in range(n_columns):
-        values[j] = load_some(columns[j] + at, remaining)
+        value = load_some(columns[j] + at, remaining)
+        for k in range(n_outputs):
+            if j < n_chains:
+                sums[k + j] = coef[k * n_columns + j] * value
+            else:
+                sums[k + j % n_chains] = sums[k + j % n_chains] + coef[k * n_columns + j] * value
     for k in range(n_outputs):
-        result = load_some(out + k * out_step + at, remaining)
-        for j in range(n_columns):
-            result = result + coef[k * n_columns + j] * values[j]
-        store_some(out + k * out_step + at, result, remaining)
+        value = sums[k] + sums[k + 1] if n_chains == 2 else sums[k]
+        if adding:
+            value = value + load_some(out + k * out_step + at, remaining)
+        store_some(out + k * out_step + at, value, remaining)
 
 
 cdef inline void combine_block(
     const double** columns, int n_columns, Grid coef, int n_outputs, double* out,
-    Py_ssize_t out_step, Py_ssize_t length,
+    Py_ssize_t out_step, bint adding, Py_ssize_t length,
 ) noexcept nogil:
     cdef vec factors[12]
-    cdef const double* sources[8]
+    cdef const double* sources[12]
     cdef Py_ssize_t at, whole = length - length % LANES
     cdef int j, k
     for j in range(n_columns):
@@ -243,27 +251,31 @@ cdef inline void combine_block(
                 coef.values[k * coef.row_step + j * coef.column_step]
             )
     for at from 0 <= at < whole by LANES:
-        combine_lanes(sources, n_columns, factors, n_outputs, out, out_step, at, LANES)
+        combine_lanes(sources, n_columns, factors, n_outputs, out, out_step, adding, at, LANES)
     if whole < length:
-        combine_lanes(sources, n_columns, factors, n_outputs, out, out_step, whole, length - whole)
+        combine_lanes(
+            sources, n_columns, factors, n_outputs, out, out_step, adding, whole, length - whole
+        )
 
 
-cdef void add_combinations(
+cdef void combine(
     Panel columns, Py_ssize_t length, Grid coef, Py_ssize_t n_outputs, double* out,
-    Py_ssize_t out_step,
+    Py_ssize_t out_step, bint adding,
 ) noexcept nogil:
-    """out[k] += the sum of coef[k, j] * columns[j]. Columns with no coefficient are not read."""
-    cdef const double* used[8]
-    cdef double factors[8][3]
+    """Add the sum of coef[k, j] * columns[j] to out[k] or, unless `adding`, write it there.
+
+    Columns with no coefficient are not read.
+    """
+    cdef const double* used[12]
+    cdef double factors[12][3]
     cdef Grid block = Grid(&factors[0][0], 1, 3)
     cdef Py_ssize_t j, k, width, capacity, count, first = 0
     cdef double* target
-    cdef bint needed
+    cdef bint needed, filled
     while first < n_outputs:
         width = 3 if n_outputs - first >= 3 else 1
-        capacity = 4 if width == 3 else 8
-        target = out + first * out_step
-        count = 0
+        capacity = 4 if width == 3 else 8 if columns.count > 12 else 12
+        target, filled, count = out + first * out_step, adding, 0
         for j in range(columns.count):
             needed = False
             for k in range(width):
@@ -272,14 +284,18 @@ cdef void add_combinations(
             used[count] = columns.vectors[j]
             count += needed
             if count == capacity or (count and j == columns.count - 1):
-                for k in range(count, capacity):
+                for k in range(count, (count + 3) // 4 * 4):
                     used[k] = used[0]
                     factors[k][0] = factors[k][1] = factors[k][2] = 0
                 if width == 3:
-                    combine_block(used, 4, block, 3, target, out_step, length)
+                    combine_block(used, 4, block, 3, target, out_step, filled, length)
+                elif count > 8:
+                    combine_block(used, 12, block, 1, target, out_step, filled, length)
                 elif count > 4:
-                    combine_block(used, 8, block, 1, target, out_step, length)
+                    combine_block(used, 8, block, 1, target, out_step, filled, length)
                 else:
-                    combine_block(used, 4, block, 1, target, out_step, length)
-                count = 0
+                    combine_block(used, 4, block, 1, target, out_step, filled, length)
+                filled, count = True, 0
+        for k in range(0 if filled else width):
+            memset(target + k * out_step, 0, length * sizeof(double))
         first += width

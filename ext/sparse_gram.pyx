@@ -10,7 +10,7 @@ from oddsmith._kernels.compressed_gram cimport compressed_gram
 from oddsmith._kernels.design cimport Selection
 from oddsmith._kernels.gram cimport cell
 from oddsmith._kernels.pages cimport in_huge_pages
-from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
+from oddsmith._kernels.passes cimport Summary, Sweep, new_sweep, sweep
 from oddsmith._kernels.products cimport Grid
 from oddsmith._kernels.simd cimport prefetch, prefetch_near
 from oddsmith._kernels.storage cimport Column, entry, fetch_band, read_tile
@@ -151,7 +151,7 @@ cdef int sparse_by_sparse(Job* job, int n_threads) except -1 nogil:
 
 
 cdef void weigh_dense(
-    void* context, Py_ssize_t start, Py_ssize_t stop, double* summary
+    void* context, Py_ssize_t start, Py_ssize_t stop, Summary* _
 ) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef double* out = job.weighted + start

@@ -37,7 +37,7 @@ cdef class Summed(Likelihood):
                 raise ValueError("a summed likelihood is evaluated on all of its columns")
             point = np.empty(self.size)
             memcpy(doubles(point, self.size), coef, self.size * sizeof(double))
-            self.value, slopes, self.curvatures, self.rows.curvature[0], self.move = self.sums(
+            self.value, slopes, self.curvatures, self.curvature, self.move = self.sums(
                 point, self.expected
             )
             if gradient:
@@ -73,4 +73,4 @@ def measure(Likelihood likelihood not None, coef, previous, bint expected):
         likelihood.arrays[0] = multiply(likelihood.design, previous)
     likelihood.expected = expected
     value, gradient, hessian = likelihood.derivatives(coef)
-    return value, gradient, hessian, likelihood.arrays[2].sum(), likelihood.move
+    return value, gradient, hessian, likelihood.curvature, likelihood.move
