@@ -26,14 +26,6 @@ cdef class Attempt:
     at the start, and `value` the last; neither includes Firth's penalty.
     """
 
-    cdef readonly cnp.ndarray coef, root
-    cdef readonly Likelihood likelihood
-    cdef readonly Newton newton
-    cdef readonly int status
-    cdef readonly Loss loss
-    cdef readonly double inflation, null_value, value
-    cdef readonly int iterations
-
     def __init__(
         self, Design design not None, Loss loss not None, start, bint firth=False, frozen=None
     ):
@@ -44,11 +36,11 @@ cdef class Attempt:
         for k in range(shape[0] if design.intercept else 0):
             coef[k * shape[1]] = start[k] if isinstance(start, cnp.ndarray) else start
         self.likelihood = Firth(design, loss) if firth else Likelihood(design, loss)
-        self.loss, self.null_value = loss, NAN
+        self.loss, self.start, self.null_value = loss, start, NAN
         self.newton = Newton(self.likelihood, self.coef, frozen)
         self.newton.from_null = design.intercept and frozen is None and not loss.quadratic
 
-    def run(self, bint want_root, double informative=0):
+    cpdef bint run(self, bint want_root, double informative=0) except -1:
         """Return whether it converged. `informative` is a Target's; with it, a tall problem starts
         from a sample."""
         cdef Likelihood likelihood = self.likelihood

@@ -166,6 +166,24 @@ cdef bint widen(cnp.ndarray whole, double* out) noexcept:
     return not spread
 
 
+def clean_response(cnp.ndarray X not None, cnp.ndarray y not None, family):
+    """Return `y` as floats and its classes, if it and X's type and shape need no message."""
+    if not (X.ndim == 2 and y.ndim == 1 and y.shape[0] == X.shape[0] and cnp.PyArray_SIZE(X)
+            and is_kernel_ready(X)):
+        return None
+    if family == "binomial":
+        return split_two_values(y, True)
+    if family not in ("gaussian", "poisson"):
+        return None
+    if cnp.PyArray_TYPE(y) in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT32, cnp.NPY_INT32):
+        y = cnp.PyArray_FROM_OTF(y, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    else:
+        y = exact_floats(y)
+    if y is None or not all_at_least(y, 0.0 if family == "poisson" else -INFINITY):
+        return None
+    return y, None
+
+
 def exact_floats(cnp.ndarray whole not None):
     """Convert contiguous int64 to float64. Return None for anything else, or from 2**51 on."""
     if not is_int64(whole):

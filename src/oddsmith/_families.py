@@ -4,30 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oddsmith._kernels import elementwise
 from oddsmith._kernels import loss as losses
 from oddsmith._kernels.columns import weighted_sum
+from oddsmith._kernels.target import Target, binary_target
 from oddsmith._matrix import Floats
 
 if TYPE_CHECKING:
     from oddsmith._input import Problem
-
-
-class Target(NamedTuple):
-    """A loss, and the intercepts from which to minimise it.
-
-    `level` was taken from the response and belongs to the intercept. `informative` is the share
-    of the rows that a balanced response would need to carry as much information.
-    """
-
-    loss: losses.Loss
-    start: Floats | float
-    level: float = 0.0
-    informative: float = 1.0
 
 
 def total_weights(problem: Problem) -> Floats | None:
@@ -93,20 +81,7 @@ class Gaussian(Family):
 
 class Binomial(Family):
     def target(self, problem: Problem, baseline: bool = True) -> Target:
-        weights, offset = total_weights(problem), problem.offset
-        loss = (losses.Logit if self.link == "logit" else losses.Probit)(problem.y, weights, offset)
-        rate = weighted_sum(problem.y, weights) / loss.total_weight
-        if not 0 < rate < 1:
-            rate = min(max(rate, 1e-300), 1 - 1e-16)
-        if self.link == "logit":
-            start = math.log(rate / (1 - rate))
-        else:
-            from statistics import NormalDist
-
-            start = NormalDist().inv_cdf(rate)
-        if offset is not None:
-            start -= weighted_sum(offset, weights) / loss.total_weight
-        return Target(loss, start, 0.0, 4 * rate * (1 - rate))
+        return binary_target(problem.y, total_weights(problem), problem.offset, self.link)
 
     def mean(self, eta: Floats) -> Floats:
         return elementwise.logistic(eta) if self.link == "logit" else elementwise.normal_cdf(eta)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from oddsmith._errors import SeparationWarning
 from oddsmith._families import Family, find_family
 from oddsmith._glm.covariance import SANDWICHES, Sandwich, augmented_root, sandwich_root
-from oddsmith._glm.estimate import estimate, public_coefficients
+from oddsmith._glm.estimate import estimate, mark_irregular
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.training import as_sample, count_observations
 from oddsmith._input import Problem, prepare
@@ -162,46 +161,28 @@ def fit_problem(
     """
     target = family.target(problem)
     found = estimate(
-        problem, target, firth=firth, want_root=want_cov, n_threads=n_threads, whole=not sandwich
-    )
-    floor = family.floor(problem)
-    coefficients = public_coefficients(found, problem, target.level)
-    n_obs, value = count_observations(problem), max(found.value, floor)
+        problem, target, firth=firth, want_root=want_cov, n_threads=n_threads,
+        whole=sandwich is None, as_bread=sandwich is not None,
+    )  # fmt: skip
+    floor, n_obs, root = family.floor(problem), count_observations(problem), None
     if origin and origin.get("weight_kind") == "sampling":
         n_obs = round(n_obs)
-    dispersion, root, penalised = 1.0, found.root, None
-    if firth:
-        loss = Firth(found.basis.design, found.loss).derivatives(found.coef)[0]
-        penalised = family.log_likelihood(problem, loss)
     if sandwich is not None:
         root = sandwich_root(found, problem, sandwich, n_obs)
     elif firth and want_cov and (family.name, family.link) == ("binomial", "logit"):
         root = augmented_root(found)
-    if family.name == "gaussian":
-        spare = n_obs - found.coef.size
-        dispersion = 2 * value / spare if spare > 0 else math.nan
-    if root is not None:
-        root = found.root_for_user(root)
-        if dispersion != 1 and sandwich is None:
-            root *= math.sqrt(dispersion)
 
-    return Fit(
-        coefficients[0],
-        problem.recipe,
-        family,
-        *coefficients[1:],
-        deviance=2 * (value - floor),
-        null_deviance=2 * max(found.null_value - floor, 0),
-        loglik=family.log_likelihood(problem, value),
-        n_obs=n_obs,
-        rank=found.coef.size,
-        dispersion=dispersion,
-        iterations=found.iterations,
-        firth=bool(firth),
-        _root=root,
-        cov_type=sandwich.kind if sandwich else "model" if want_cov else None,
-        n_clusters=sandwich.n_clusters if sandwich else None,
-        n_dropped=problem.n_dropped,
-        penalised_loglik=penalised,
-        **(origin or {}),
-    )
+    fields = found.fields(target.level, floor, n_obs, root)
+    fields["recipe"], fields["_family"], fields["firth"] = problem.recipe, family, False
+    fields["loglik"] = family.log_likelihood(problem, floor + fields["deviance"] / 2)
+    fields["n_dropped"] = problem.n_dropped
+    if not found.is_regular:
+        mark_irregular(fields, found, problem)
+    if firth:
+        loss = Firth(found.basis.design, found.loss).derivatives(found.coef)[0]
+        fields |= {"firth": True, "penalised_loglik": family.log_likelihood(problem, loss)}
+    if sandwich is not None:
+        fields |= {"cov_type": sandwich.kind, "n_clusters": sandwich.n_clusters}
+    elif not want_cov:
+        fields["cov_type"] = None
+    return Fit._of(fields | origin if origin else fields)

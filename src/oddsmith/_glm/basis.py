@@ -1,4 +1,4 @@
-"""The columns that a fit is really solved in, and the way back to the user's coefficients.
+"""Choose the columns that a fit is really solved in.
 
 Normal equations square the condition number. So a column that earlier ones nearly explain is
 replaced by its residual from them, computed from the data: Gram-Schmidt QR, applied only where it
@@ -8,7 +8,7 @@ is needed. A residual that is mere rounding marks an aliased column.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from oddsmith._errors import ConvergenceError, require_memory
 from oddsmith._input import Recipe, take_columns
 from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.estimate import Basis
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.passes import multiply
 from oddsmith._matrix import Block, Floats, Indices, Mask, Matrix
@@ -30,37 +31,15 @@ BATCH = 24  # Combinations that are computed at once.
 Rebuilt: TypeAlias = tuple[Mask, Matrix, Design, Floats]
 
 
-class Basis(NamedTuple):
-    """`transform` takes coefficients of `matrix` to the user's; None is the identity.
-
-    The last `n_computed` columns are residuals: unlike the user's, their zeros are not exact.
-    """
-
-    matrix: Matrix
-    design: Design
-    transform: Floats | None = None
-    aliased: Mask | None = None
-    n_computed: int = 0
-
-    def by_columns(self, weights: Floats | None) -> Basis:
-        """Return the user's columns in a form that can be read one by one, which CSR is not."""
-        block: Any = self.matrix.blocks[0] if self.matrix.blocks else None
-        if not hasattr(block, "tocsc"):
-            return self
-        matrix, design = self.matrix._replace(blocks=(block.tocsc(),)), self.design
-        if design.by_rows:
-            design = Design(matrix, design.intercept, design.n_threads, True, weights)
-        return Basis(matrix, design)
-
-    def to_user(self, coef: Floats) -> Floats:
-        """Convert, and perhaps overwrite, coefficients that lie along the second last axis."""
-        coef = self.design.unshift(coef, coef.shape[-1])
-        return coef if self.transform is None else self.transform @ coef
-
-    def user_coefficients(self, coef: Floats) -> Floats:
-        """Convert a copy of coefficients that have a row for each output."""
-        coef = self.design.unshift(coef.copy(), 1)
-        return coef if self.transform is None else coef @ self.transform.T
+def by_columns(basis: Basis, weights: Floats | None) -> Basis:
+    """Return the user's columns in a form that can be read one by one, which CSR is not."""
+    block: Any = basis.matrix.blocks[0] if basis.matrix.blocks else None
+    if not hasattr(block, "tocsc"):
+        return basis
+    matrix, design = basis.matrix._replace(blocks=(block.tocsc(),)), basis.design
+    if design.by_rows:
+        design = Design(matrix, design.intercept, design.n_threads, True, weights)
+    return Basis(matrix, design)
 
 
 def null_vectors(factor: Floats, gaps: Indices) -> Floats:

@@ -9,14 +9,13 @@ import numpy as np
 
 from oddsmith._errors import require_memory
 from oddsmith._families import total_weights
-from oddsmith._glm.basis import Basis
-from oddsmith._glm.estimate import Estimate
 from oddsmith._glm.influence import Influence
 from oddsmith._input import Problem
 from oddsmith._input.columns import read_column
 from oddsmith._input.factors import as_factor, factor_of_objects
 from oddsmith._kernels.cholesky import factor_with_gaps
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.estimate import Basis, Estimate
 from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.newton import Newton

@@ -2,63 +2,24 @@
 
 from __future__ import annotations
 
-from operator import itemgetter
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._errors import ConvergenceError, require_memory
-from oddsmith._families import Target
-from oddsmith._glm.basis import Basis, orthogonalise, refuse_extreme
-from oddsmith._glm.persevere import MAX_INFLATION, persevere, run_damped
+from oddsmith._errors import ConvergenceError
+from oddsmith._glm.basis import by_columns, orthogonalise, refuse_extreme
+from oddsmith._glm.persevere import persevere, run_damped
 from oddsmith._glm.separation import Separation, find_separation
 from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernels.attempt import Attempt
 from oddsmith._kernels.design import Design
-from oddsmith._kernels.loss import Loss
+from oddsmith._kernels.estimate import Basis, Estimate, first_estimate
 from oddsmith._kernels.newton import Status
 from oddsmith._kernels.passes import moments
-from oddsmith._matrix import Floats, Matrix
+from oddsmith._kernels.target import Target
+from oddsmith._matrix import Floats
 from oddsmith._results import read_only
-
-_first = itemgetter(0)
-
-
-class Estimate(NamedTuple):
-    """An optimum in the coordinates of `basis.design`.
-
-    `coef` has a row for each output. `root` has a row for each entry of `coef`, and
-    `root @ root.T` is the inverse of the information. `loss` leaves out separated outcomes.
-    """
-
-    basis: Basis
-    loss: Loss
-    coef: Floats
-    root: Floats | None
-    value: float
-    null_value: float
-    iterations: int
-    separation: Separation | None
-
-    def root_for_user(self, root: Floats) -> Floats:
-        """Convert, and perhaps overwrite, a root of the covariance of `coef`."""
-        if self.basis.transform is None:
-            return self.basis.design.unshift(root, root.shape[1])
-        root = self.basis.to_user(root.reshape(*self.coef.shape, -1))
-        return root.reshape(root.shape[0] * root.shape[1], -1)
-
-
-def null_intercepts(target: Target) -> Floats | float:
-    """Fit the intercepts alone. Without an offset, the target's start is that fit already."""
-    loss = target.loss
-    if loss.row_offset is None:
-        return target.start
-    attempt = Attempt(Design(Matrix((), loss.n_rows, 0), True, 1), loss, target.start)
-    attempt.newton.watch_divergence = False
-    if not attempt.run(want_root=False):
-        raise ConvergenceError("the offset is too extreme: even the intercept cannot be fitted")
-    return attempt.coef[:, 0]
 
 
 def estimate(
@@ -69,40 +30,29 @@ def estimate(
     want_root: bool,
     n_threads: int,
     whole: bool = False,
+    as_bread: bool = False,
 ) -> Estimate:
-    """With `whole`, the result's design may be one that cannot read a choice of its columns."""
-    matrix, loss, intercept = problem.matrix, target.loss, problem.recipe.intercept
-    size = (matrix.n_columns + intercept) * loss.n_outputs
-    if size > 1000:
-        require_memory(
-            48 * size**2,
-            f"an unpenalised fit of {size:,} coefficients",
-            "; om.path and om.elastic_net need no such matrix",
-        )
-    design = Design(matrix, intercept, n_threads, True, loss.row_weights, whole)
-    basis, separation = Basis(matrix, design), None
-    start = null_intercepts(target) if intercept else 0.0
-    first = last = Attempt(design, loss, start, firth)
-    if not first.run(want_root, target.informative) or first.inflation > MAX_INFLATION:
-        refuse_non_finite(matrix, problem.recipe, problem.rows)
-        basis, last, separation = _with_care(problem, basis, first, start, firth, want_root)
+    """With `whole`, the result's design may be one that cannot read a choice of its columns.
+
+    `as_bread` says that the root is for a sandwich.
+    """
+    found, doubtful = first_estimate(problem, target, firth, want_root, n_threads, whole, as_bread)
+    if doubtful is None:
+        return found
+    refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
+    basis, last, separation = _with_care(problem, found.basis, doubtful, firth, want_root)
     return Estimate(
-        basis, last.loss, last.coef, last.root, last.value, first.null_value, last.iterations,
+        basis, last.loss, last.coef, last.root, last.value, found.null_value, last.iterations,
         separation,
     )  # fmt: skip
 
 
 def _with_care(
-    problem: Problem,
-    first_basis: Basis,
-    attempt: Attempt,
-    start: Floats | float,
-    firth: bool,
-    want_root: bool,
+    problem: Problem, first_basis: Basis, attempt: Attempt, firth: bool, want_root: bool
 ) -> tuple[Basis, Attempt, Separation | None]:
     """Deal with aliased columns, ill-conditioning and separation."""
     loss = attempt.loss
-    first_basis = first_basis.by_columns(loss.row_weights)
+    first_basis = by_columns(first_basis, loss.row_weights)
     basis = orthogonalise(first_basis, problem.recipe, loss.row_weights)
     separation: Separation | None = None
 
@@ -116,7 +66,7 @@ def _with_care(
         return Attempt(basis.design, found.loss, 0.0, firth, found.frozen)
 
     if basis.design is not attempt.likelihood.design or attempt.status == Status.SINGULAR:
-        attempt = run_damped(Attempt(basis.design, loss, start, firth), want_root)
+        attempt = run_damped(Attempt(basis.design, loss, attempt.start, firth), want_root)
     try:
         attempt = persevere(attempt, want_root, without_separated)
     except ConvergenceError:
@@ -125,25 +75,16 @@ def _with_care(
     return basis, attempt, separation
 
 
-def public_coefficients(
-    found: Estimate, problem: Problem, level: float
-) -> tuple[Floats, Floats | None, Floats | None]:
-    """Return a Model's `coef`, `_finite` and `_direction`. `level` belongs to the intercept."""
-    coef = finite = found.basis.user_coefficients(found.coef)
-    if level:
-        finite[:, 0] += level
-    direction = None
+def mark_irregular(fields: dict[str, Any], found: Estimate, problem: Problem) -> None:
+    """Among a Fit's fields, make aliased coefficients NaN and separated ones infinite."""
+    fields["_finite"] = coef = fields["coef"]
     if found.separation is not None:
-        direction, is_free = limits(found, problem)
+        direction, is_free = (each.T.reshape(coef.shape) for each in limits(found, problem))
         coef = np.where(is_free, np.copysign(np.inf, direction), coef)
+        fields["_direction"] = read_only(direction)
     if found.basis.aliased is not None:
-        coef = np.where(found.basis.aliased, np.nan, coef)
-    pick = np.transpose if found.loss.coupled else _first
-    return (
-        read_only(pick(coef)),
-        None if coef is finite else read_only(pick(finite)),
-        None if direction is None else read_only(pick(direction)),
-    )
+        coef = np.where(found.basis.aliased, np.nan, coef.T).T
+    fields["coef"] = read_only(coef)
 
 
 def limits(found: Estimate, problem: Problem) -> tuple[Floats, NDArray[np.bool_]]:

@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._families import Family
 from oddsmith._glm import diagnostics
 from oddsmith._glm.training import Training
-from oddsmith._input import Recipe
 from oddsmith._kernels.elementwise import row_lengths
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
     from oddsmith._glm.table import Table
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True, init=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Model):
     """A maximum-likelihood model with standard errors. It holds no training rows.
 
@@ -75,35 +73,22 @@ class Fit(Model):
     _weights_column: str | None = None
     _cluster_column: str | None = None
 
-    def __init__(
-        self,
-        coef: Floats,
-        recipe: Recipe,
-        _family: Family,
-        _finite: Floats | None = None,
-        _direction: Floats | None = None,
-        **fields: Any,
-    ) -> None:
-        # A frozen dataclass's own sets each field by a call, which small fits would notice.
-        state = self.__dict__
-        state["coef"], state["recipe"], state["_family"] = coef, recipe, _family
-        state["_finite"], state["_direction"] = _finite, _direction
-        state.update(fields)
+    @staticmethod
+    def _of(fields: dict[str, Any]) -> Fit:
+        """Take over `fields`. A frozen dataclass's constructor would cost a small fit 10%."""
+        fit = object.__new__(Fit)
+        object.__setattr__(fit, "__dict__", fields)
+        return fit
 
-    @property
+    @cached_property
     def se(self) -> Floats:
         """Standard errors, shaped as `coef`: NaN where aliased, infinite where separated."""
-        # Small fits would notice the lock that Python 3.11's cached_property takes.
-        se: Floats | None = self.__dict__.get("_se")
-        if se is not None:
-            return se
         se = row_lengths(self._checked_root())
         if self.coef.ndim == 2:
             se = se.reshape(self.coef.T.shape).T
         if self._finite is not None:
             se = np.where(np.isfinite(self.coef), se, np.abs(self.coef))
-        self.__dict__["_se"] = read_only(se)
-        return se
+        return read_only(se)
 
     @cached_property
     def cov(self) -> Floats:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith._families import find_family
-from oddsmith._glm.estimate import Estimate
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.estimate import Estimate
 from oddsmith._kernels.loss import Loss
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.spread import predictor_covariances

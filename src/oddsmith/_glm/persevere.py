@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from oddsmith._errors import ConvergenceError
 from oddsmith._kernels.newton import Status
 
-MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
 _LEAST_PIVOT = 1e-12
 _ADVICE = (
     "the data may be all but separated, so that a coefficient rests on rows whose probabilities "

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith._glm.basis import Basis, null_vectors
+from oddsmith._glm.basis import null_vectors
 from oddsmith._kernels import loss as losses
 from oddsmith._kernels.cholesky import factor_with_gaps
+from oddsmith._kernels.estimate import Basis
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments, multiply
 from oddsmith._matrix import Floats, Mask

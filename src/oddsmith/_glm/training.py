@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from oddsmith._errors import ConvergenceError
-from oddsmith._glm.estimate import Estimate, estimate
+from oddsmith._glm.estimate import estimate
 from oddsmith._glm.influence import Influence
 from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._input.arrays import for_solvers
 from oddsmith._input.problem import prepare_again
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.elementwise import row_lengths
+from oddsmith._kernels.estimate import Estimate
 from oddsmith._kernels.passes import moments, multiply
 from oddsmith._kernels.pool import thread_count
 from oddsmith._linear import linear_predictors

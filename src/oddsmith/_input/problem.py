@@ -32,13 +32,14 @@ from oddsmith._input.syntax import Node, label, name_node, names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.terms import Plan, plan_of_columns, plan_of_formula
 from oddsmith._input.vectors import (
-    as_float64,
     check_aligned,
 )
-from oddsmith._kernels.columns import all_at_least, are_complete, is_kernel_ready, split_two_values
+from oddsmith._kernels.columns import (
+    are_complete,
+    clean_response,
+)
 from oddsmith._matrix import Floats, Indices, Matrix
 
-_LOWEST = {"gaussian": -np.inf, "poisson": 0.0}
 # Takes half the time of a named tuple's own constructor.
 _new = tuple.__new__
 
@@ -162,19 +163,9 @@ def _of_clean_arrays(
     X: NDArray[Any], y: NDArray[Any], family: str, intercept: bool
 ) -> Problem | None:
     """Wrap arrays that give no cause for a message. Small fits would notice the longer way."""
-    if X.ndim != 2 or type(intercept) is not bool or not is_kernel_ready(X):
+    if type(intercept) is not bool or (response := clean_response(X, y, family)) is None:
         return None
-    n_rows, n_columns = X.shape
-    if y.shape != (n_rows,) or not n_rows * n_columns:
-        return None
-    if family == "binomial" and (split := split_two_values(y, True)):
-        y, classes = split
-    elif family in ("gaussian", "poisson") and y.dtype.kind in "iuf":
-        y, classes = as_float64(y, "y"), None
-        if not all_at_least(y, _LOWEST[family]):
-            return None
-    else:
-        return None
+    (y, classes), (n_rows, n_columns) = response, X.shape
     recipe = _recipe_of_arrays(intercept, n_columns, family, *classes or ())
     matrix = _new(Matrix, ((X,), n_rows, n_columns))
     return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))

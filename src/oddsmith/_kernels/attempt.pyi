@@ -11,6 +11,7 @@ class Attempt:
     newton: Newton
     status: int
     loss: Loss
+    start: Floats | float
     inflation: float
     null_value: float
     value: float

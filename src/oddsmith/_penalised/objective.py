@@ -8,10 +8,10 @@ import numpy as np
 
 from oddsmith._errors import ConvergenceError
 from oddsmith._families import Family
-from oddsmith._glm.basis import Basis, refuse_extreme
-from oddsmith._glm.estimate import null_intercepts
+from oddsmith._glm.basis import refuse_extreme
 from oddsmith._input import Problem, refuse_non_finite
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.estimate import Basis, null_intercepts
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._kernels.passes import moments
 from oddsmith._kernels.screening import Screen

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith._families import find_family
 from oddsmith._glm.api import glm
-from oddsmith._glm.estimate import estimate, public_coefficients
+from oddsmith._glm.estimate import estimate
 from oddsmith._glm.table import Table
 from oddsmith._input import prepare
 from oddsmith._input.columns import read_column
@@ -130,8 +130,7 @@ def _least_squares(
     assert found.root is not None
     matrix = problem.matrix if new is X else recipe.matrix(new, None)[0]
     check_length(len(target), matrix.n_rows, "test's truth")
-    coef = public_coefficients(found, problem, aim.level)[0]
-    coef = np.where(np.isnan(coef), 0, coef)
+    coef = found.coefficients(aim.level)
     bias = linear_predictors(recipe, matrix, coef[None], n_threads)[0] - target
     leverage = found.coef.size / len(mean)
     if new is not X:

@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from oddsmith._glm.basis import BATCH, Basis, Rebuilt, eliminate
+from oddsmith._glm.basis import BATCH, Rebuilt, eliminate
+from oddsmith._kernels.estimate import Basis
 from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.passes import multiply
 from oddsmith._matrix import Floats, Mask

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from oddsmith._errors import require_memory
-from oddsmith._glm.basis import Basis
-from oddsmith._glm.estimate import Estimate
-from oddsmith._glm.persevere import MAX_INFLATION, persevere, run_damped
+from oddsmith._glm.persevere import persevere, run_damped
 from oddsmith._glm.separation import Separation
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.estimate import MAX_INFLATION, Basis, Estimate
 from oddsmith._kernels.newton import Status
 from oddsmith._matrix import Floats
 from oddsmith._streaming.basis import orthogonalise

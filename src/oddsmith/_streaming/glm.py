@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from oddsmith._families import Family
 from oddsmith._glm.covariance import Sandwich
-from oddsmith._glm.estimate import public_coefficients
+from oddsmith._glm.estimate import mark_irregular
 from oddsmith._glm.fit import Fit
-from oddsmith._matrix import Matrix
+from oddsmith._input import Problem
+from oddsmith._matrix import Floats, Matrix
 from oddsmith._streaming.estimate import estimate
 from oddsmith._streaming.sandwich import sandwich_root
 from oddsmith._streaming.stream import Stream
@@ -37,47 +37,40 @@ def streamed_glm(
     if is_sampling and weights is not None and sample.weights is None:
         raise ValueError("for sampling weights, give the response as successes and failures")
     found, coordinates, proof = estimate(stream)
-    totals, root = stream.totals, None if cov is None else found.root
+    totals, root = stream.totals, None
     scale = totals.n_counted / totals.n_obs if is_sampling else 1.0
     n_obs = totals.n_counted if is_sampling else totals.n_obs
-    value = max(found.value, totals.floor)
-
-    lengths = sample
-    if proof is not None:
-        # The limits need only the columns' lengths, which one row can hold.
-        row = np.sqrt(proof.squares / (proof.squares[0] if sample.recipe.intercept else 1))
-        matrix = Matrix((row[None, sample.recipe.intercept :],), 1, sample.matrix.n_columns)
-        lengths = sample._replace(matrix=matrix, weights=None)
-    coefficients = public_coefficients(found, lengths, coordinates.level)
-
-    spare = n_obs - found.coef.size if family.name == "gaussian" else None
-    dispersion = 1.0 if spare is None else 2 * scale * value / spare if spare > 0 else math.nan
     if cov == "model" and is_sampling:
         cov = "HC0"
     if cov not in ("model", None):
         root = sandwich_root(stream, coordinates, found, Sandwich(str(cov), not is_sampling), n_obs)
-    if root is not None:
-        root = found.root_for_user(root)
-        root *= math.sqrt(dispersion) if cov == "model" else 1
-    scaled = totals._replace(n_obs=n_obs, constant=scale * totals.constant)
 
-    return Fit(
-        coefficients[0],
-        sample.recipe,
-        family,
-        *coefficients[1:],
-        deviance=2 * scale * (value - totals.floor),
-        null_deviance=2 * scale * max(found.null_value - totals.floor, 0),
-        loglik=scaled.log_likelihood(sample, family, scale * value),
-        n_obs=n_obs,
-        rank=found.coef.size,
-        dispersion=dispersion,
-        iterations=found.iterations,
-        firth=False,
-        _root=root,
-        cov_type=cov,
-        n_dropped=stream.survey.n_given - stream.survey.n_rows,
-        weight_kind=weight_kind,
-        _weighted=weights is not None,
-        _weights_column=weights if isinstance(weights, str) else None,
+    fields = found.fields(coordinates.level, totals.floor, n_obs, root, scale)
+    if cov is None:
+        fields["_root"] = None
+        fields.pop("se", None)
+    if not found.is_regular:
+        mark_irregular(fields, found, sample if proof is None else _lengths(sample, proof.squares))
+    scaled = totals._replace(n_obs=n_obs, constant=scale * totals.constant)
+    value = scale * max(found.value, totals.floor)
+    return Fit._of(
+        fields
+        | {
+            "recipe": sample.recipe,
+            "_family": family,
+            "loglik": scaled.log_likelihood(sample, family, value),
+            "firth": False,
+            "cov_type": cov,
+            "n_dropped": stream.survey.n_given - stream.survey.n_rows,
+            "weight_kind": weight_kind,
+            "_weighted": weights is not None,
+            "_weights_column": weights if isinstance(weights, str) else None,
+        }
     )
+
+
+def _lengths(sample: Problem, squares: Floats) -> Problem:
+    """The limits under separation need only the columns' lengths, which one row can hold."""
+    row = np.sqrt(squares / (squares[0] if sample.recipe.intercept else 1))
+    matrix = Matrix((row[None, sample.recipe.intercept :],), 1, sample.matrix.n_columns)
+    return sample._replace(matrix=matrix, weights=None)

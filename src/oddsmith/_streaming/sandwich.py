@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from oddsmith._glm.covariance import Sandwich
-from oddsmith._glm.estimate import Estimate
 from oddsmith._glm.influence import Influence
+from oddsmith._kernels.estimate import Estimate
 from oddsmith._kernels.passes import multiply
 from oddsmith._matrix import Floats
 from oddsmith._streaming.pieces import Coordinates, Piece

@@ -1,0 +1,40 @@
+"""What a solver aims at: a loss, and the intercepts from which to minimise it."""
+
+cimport cython
+from libc.math cimport log
+
+from oddsmith._kernels.loss cimport Loss
+
+from oddsmith._kernels.columns import weighted_sum
+from oddsmith._kernels.loss import Logit, Probit
+
+
+@cython.final
+cdef class Target:
+    """`level` was taken from the response and belongs to the intercept.
+
+    `informative` is the share of the rows that a balanced response would need to carry as much
+    information.
+    """
+
+    cdef readonly Loss loss
+    cdef readonly object start
+    cdef readonly double level, informative
+
+    def __cinit__(self, Loss loss not None, start, double level=0, double informative=1):
+        self.loss, self.start, self.level, self.informative = loss, start, level, informative
+
+
+def binary_target(y, weights, offset, str link):
+    cdef Loss loss = (Logit if link == "logit" else Probit)(y, weights, offset)
+    cdef double start, rate = <double>weighted_sum(y, weights) / loss.total_weight
+    rate = min(max(rate, 1e-300), 1 - 1e-16)
+    if link == "logit":
+        start = log(rate / (1 - rate))
+    else:
+        from statistics import NormalDist
+
+        start = NormalDist().inv_cdf(rate)
+    if offset is not None:
+        start -= weighted_sum(offset, weights) / loss.total_weight
+    return Target.__new__(Target, loss, start, 0.0, 4 * rate * (1 - rate))
