@@ -81,6 +81,10 @@ cdef void apply_loss(
         summary.bend += weighted_square(changes, rows.curvature + start, count)
 
 
+cdef inline bint is_constant(const double* values, Py_ssize_t count) noexcept nogil:
+    return count > 0 and not memcmp(values, values + 1, (count - 1) * sizeof(double))
+
+
 cdef cnp.ndarray aligned_zeros(int n_dimensions, cnp.npy_intp* shape):
     """NumPy aligns to 16 bytes, at which half of all vector loads may cross a cache line."""
     cdef cnp.npy_intp count = cnp.PyArray_MultiplyList(shape, n_dimensions) + 8
@@ -130,7 +134,10 @@ cdef class Likelihood:
         self, Derivatives rows, const Py_ssize_t* coordinates, Py_ssize_t first, Py_ssize_t count,
         double* out, Py_ssize_t step, bint rough=False,
     ) except -1 nogil:
-        """Write rows `first` to `count` of the Hessian's lower triangle, `step` apart."""
+        """Write rows `first` to `count` of the Hessian's lower triangle, `step` apart.
+
+        A NULL curvature stands for ones.
+        """
         cdef Gram request
         cdef Py_ssize_t i, j
         cdef double common = 1
@@ -144,7 +151,7 @@ cdef class Likelihood:
         )
         if self.loss.quadratic and not self.loss.weights and rows.curvature == self.rows.curvature:
             request.weights = NULL
-        elif not memcmp(rows.curvature, rows.curvature + 1, max(self.loss.n_rows - 1, 0) * 8):
+        elif rows.curvature and is_constant(rows.curvature, self.loss.n_rows):
             request.weights, common = NULL, rows.curvature[0]  # As at the null model.
         gram(self.design, &request)
         for i in range(first, count if common != 1 else first):
