@@ -142,7 +142,7 @@ class Wide(Scaled, ClosedForm):
         """Return the fitted values of rows without weight, by lambda, with no coefficients."""
         solved = self.reduced.solve(self.target, lams)[0]
         across = self.reduced.rotate(self.across.take(rows, axis=0))
-        return product(solved, across, self.design.n_threads) + self.objective.level
+        return product(across, solved, self.design.n_threads).T + self.objective.level
 
     def _coefficients(self, solved: Floats, lams: Floats) -> Floats:
         # Solutions change smoothly with lambda, so a few vectors span them all to rounding.
