@@ -28,6 +28,8 @@ cdef Py_ssize_t WORTH_COPYING = 1 << 19
 cdef double SUFFICIENT = 2e-8
 # What a step leaves to gain is put between these multiples of what it gained.
 cdef double LEAST_LEFTOVER = 0.03, MOST_LEFTOVER = 30
+cdef double SLOW_RATE = 0.15
+cdef double LONG_MOVE = 0.1  # Of a linear predictor, discounted as `Likelihood.move` is.
 
 cdef struct Point:
     double lam, tolerance, loss, excess
@@ -136,9 +138,28 @@ cdef Py_ssize_t solve_batch(Descent self, Batch batch) except -1 nogil:
         self.coef, self.gradient = batch.coef + t * self.n_slots, batch.gradient + t * self.n_slots
         if not solve(self, batch.points + t, batch.residuals != NULL):
             return t - 2
+        if self.uses_gram and self.gram.prune():
+            take_pruned(self, batch.points + t)
         if batch.residuals:
             memcpy(batch.residuals + (t - 2) * height, self.likelihood.rows.slope, height * 8)
     return batch.count - 2
+
+
+cdef int take_pruned(Descent self, Point* point) except -1 nogil:
+    """The Gram matrix cannot see rows whose curvature has vanished, so the data must agree."""
+    if self.likelihood.loss.quadratic:
+        self.gram.report(self.coef, self.gradient)
+        return 0
+    memcpy(self.safe, self.coef, self.n_slots * sizeof(double))
+    self.likelihood.evaluate(self.columns, self.coef, self.gradient)
+    cdef double before = self.likelihood.value + self.total_penalty(self.coef)
+    self.gram.report(self.coef, self.gradient)
+    self.likelihood.evaluate(self.columns, self.coef, self.gradient)
+    if not self.likelihood.value + self.total_penalty(self.coef) <= before + 1e-12 * fabs(before):
+        memcpy(self.coef, self.safe, self.n_slots * sizeof(double))
+        self.likelihood.evaluate(self.columns, self.coef, self.gradient)
+    point.loss = self.likelihood.value
+    return 0
 
 
 cdef int verify(Descent self, Batch batch) except -1 nogil:
@@ -244,9 +265,26 @@ cdef double update_hessian(Descent self, bint stale) except -1 nogil:
     return 0
 
 
+cdef double share_from_rate(Descent self, double share, double rate, bint wary) noexcept nogil:
+    """Revise what a step leaves, as a share of its gain, by the ratio of the last two gains."""
+    # A ridge term leaves no flat directions to be wary of.
+    wary &= self.uses_gram and not self.likelihood.loss.quadratic and (
+        self.units[self.columns.count - 1].l2 == 0
+    )
+    # With many rows for each coordinate, the row that matches worst says little.
+    if not wary or self.likelihood.loss.n_rows > 5 * self.gram.size:
+        share = min(share, max(10.0, min(share, 100.0)) * rate)
+    if wary and (rate > SLOW_RATE or self.gram.has_ties):  # The least change can break a tie.
+        return max(share, 10.0)
+    # In a tail each Newton step moves a row by about 1, and leaves as much as it gains.
+    return max(share, 1.0) if wary and self.likelihood.move > LONG_MOVE else share
+
+
 cdef int correct(Descent self, Point* point) except -1 nogil:
     """Take proximal Newton steps from `coef`, and return whether they met the tolerance."""
     cdef bint quadratic = self.likelihood.loss.quadratic, stale = False, is_evaluated = False
+    # A finer tolerance is its own margin, and a rough one needs none.
+    cdef bint is_wary = 1e-9 < point.tolerance < 1e-5
     cdef double allowed, noise, share, left, previous_gain = INFINITY
     for _ in range(MAX_ITERATIONS):
         stale |= not is_evaluated and evaluate_downhill(self) > 0
@@ -272,8 +310,8 @@ cdef int correct(Descent self, Point* point) except -1 nogil:
             share = self.residual.leftover_share()
         if not self.uses_gram and self.remaining > 0.6 * allowed:
             allowed = SUFFICIENT * fabs(self.objective)
-        if previous_gain < INFINITY:  # The rate just seen, allowing for slower directions.
-            share = min(share, max(10.0, min(share, 100.0)) * self.gain / previous_gain)
+        if previous_gain < INFINITY:
+            share = share_from_rate(self, share, self.gain / previous_gain, is_wary)
         share = min(max(share, LEAST_LEFTOVER if self.uses_gram else 1e-3), MOST_LEFTOVER)
         left = share * self.gain + self.remaining
         if left <= allowed and not self.uses_gram and self.gain > allowed:

@@ -14,8 +14,10 @@ cdef class GramModel(Quadratic):
     cdef double* work
     cdef double inexact_steps, last_gain
     cdef double factor_error  # Relative, in the curvature of any direction.
+    cdef bint has_ties  # Some columns have been interchangeable.
     cdef bint may_be_rough, is_rough  # Computed in single precision.
 
     cdef int freeze(self) except -1 nogil
     cdef double rescale(self) noexcept nogil
+    cdef bint prune(self) noexcept nogil
     cdef bint is_precise_enough(self) noexcept nogil

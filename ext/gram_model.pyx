@@ -18,7 +18,7 @@ from oddsmith._kernels.penalty cimport (
     stop_at_kink,
 )
 from oddsmith._kernels.products cimport Grid, Panel, add_combinations, add_multiple, sum_of
-from oddsmith._kernels.quadratic cimport FINISHED, SWEEP_ALL, SWEEP_KINKS
+from oddsmith._kernels.quadratic cimport FINISHED, SWEEP_ALL, SWEEP_KINKS, SWEEP_NONE, TIE
 from oddsmith._kernels.simd cimport LANES, larger, largest, load_some, splat, vec
 
 # Dependent columns get this pivot share. The long step that results ends when one of them is 0.
@@ -96,9 +96,11 @@ cdef class GramModel(Quadratic):
     cdef int accelerate(self, double gain, Py_ssize_t flips) except -1 nogil:
         if self.rounds == 0:
             self.remaining = self.last_gain = INFINITY
-            return SWEEP_KINKS
+            # A tied column would enter again, unless the others reach their optimum first.
+            return SWEEP_NONE if self.has_ties else SWEEP_KINKS
         # While many coordinates change sides, a sweep is cheaper than updating the factor.
         if flips > 8 + self.factor.size // 8 and self.rounds < 12:
+            self.remaining = INFINITY
             return SWEEP_ALL
         if flips == 0 and self.remaining <= self.tolerance:
             return FINISHED
@@ -112,6 +114,17 @@ cdef class GramModel(Quadratic):
         self.remaining = max(self.last_gain, 0.0) * self.factor_error**2
         # Two rounds without gain: what still flips is rounding.
         return FINISHED if max(earlier, self.last_gain) <= 1e-3 * self.tolerance else SWEEP_KINKS
+
+    cdef bint prune(self) noexcept nogil:
+        """At a minimum, drop the dependent columns that it can do without. Says if any went."""
+        cdef Py_ssize_t blocker, size = self.factor.size, row = size - 1
+        while row >= 0 and self.factor.smallest_pivot < RELIABLE_PIVOT:
+            blocker = hand_over(self, row)
+            if blocker >= 0:
+                drop_member(self, blocker)
+                self.has_ties = True
+            row -= blocker <= row
+        return self.factor.size < size
 
 
 cdef int add_rows(GramModel self) except -1 nogil:
@@ -212,7 +225,7 @@ cdef double newton_step(GramModel self) noexcept nogil:
     cdef double* step = self.work + self.step
     cdef double* start = self.work + 2 * self.step
     cdef Py_ssize_t row, i, blocker
-    cdef double fraction, target, stop, size = 0
+    cdef double fraction, size = 0
     for row in range(self.factor.size):
         i = self.members[row]
         pull[row] = -(self.slopes[i] + penalty_slope(&self.penalties[i], self.coef[i])) / self.scale
@@ -223,24 +236,71 @@ cdef double newton_step(GramModel self) noexcept nogil:
     while True:
         memcpy(step, pull, self.factor.size * sizeof(double))
         self.factor.solve(step)
-        fraction, blocker = 1, -1
+        fraction = advance(self, step, &blocker)
         for row in range(self.factor.size):
-            i = self.members[row]
-            target = self.coef[i] + step[row]
-            stop = stop_at_kink(&self.penalties[i], self.coef[i], target)
-            if stop != target and (stop - self.coef[i]) / step[row] <= fraction:
-                fraction, blocker = (stop - self.coef[i]) / step[row], row
-        for row in range(self.factor.size):
-            i = self.members[row]
-            self.coef[i] = stop_at_kink(
-                &self.penalties[i], self.coef[i],
-                self.coef[i] + (1 if row == blocker else fraction) * step[row],
-            )
             pull[row] *= 1 - fraction
         if blocker < 0:
             return settle(self, start)
         drop_member(self, blocker)
         memmove(pull + blocker, pull + blocker + 1, (self.factor.size - blocker) * sizeof(double))
+
+
+cdef double advance(GramModel self, const double* step, Py_ssize_t* blocker) noexcept nogil:
+    """Take `step` until a row, the `blocker` (or -1), meets a kink. Returns the share taken."""
+    cdef Py_ssize_t row, i
+    cdef double target, stop, fraction = 1
+    blocker[0] = -1
+    for row in range(self.factor.size):
+        i = self.members[row]
+        target = self.coef[i] + step[row]
+        stop = stop_at_kink(&self.penalties[i], self.coef[i], target)
+        if stop != target and (stop - self.coef[i]) / step[row] <= fraction:
+            fraction, blocker[0] = (stop - self.coef[i]) / step[row], row
+    for row in range(self.factor.size):
+        i = self.members[row]
+        self.coef[i] = stop_at_kink(
+            &self.penalties[i], self.coef[i],
+            self.coef[i] + (1 if row == blocker[0] else fraction) * step[row],
+        )
+    return fraction
+
+
+cdef Py_ssize_t hand_over(GramModel self, Py_ssize_t row) noexcept nogil:
+    """If it costs nothing, empty a dependent row's coefficient into the rows that it depends on.
+
+    Returns the row that met a kink first, or -1 if nothing moved.
+    """
+    cdef double* step = self.work + self.step
+    cdef double* start = self.work + 2 * self.step
+    cdef double* moved = self.work + 3 * self.step
+    cdef Py_ssize_t k, j, blocker, giver = -1, i = self.members[row]
+    cdef double length, share, most = 1e-8 * self.diagonal[i]
+    cdef double inflation = self.factor.inverse[row] ** 2 * self.matrix[i * self.step + i]
+    if 10 * LEAST_PIVOT * inflation < 1 or self.penalties[i].l2 > 0:
+        return -1
+    for k in range(self.factor.size):
+        step[k] = k == row
+    self.factor.solve(step)
+    for k in range(row + 1):  # If the row is not penalised, the one that it needs most gives way.
+        j = self.members[k]
+        share = self.diagonal[j] * (step[k] / step[row]) ** 2
+        if self.penalties[j].l1 > 0 and (share > most or k == row):
+            giver, most = k, share
+    if giver < 0:
+        return -1
+    i = self.members[giver]
+    cdef double b = fabs(self.coef[i])
+    length = -2 * self.coef[i] / step[giver]
+    for k in range(self.factor.size):
+        step[k] *= length
+    memcpy(start, self.coef, self.size * sizeof(double))
+    advance(self, step, &blocker)
+    if -settle(self, start) <= 1e-13 * self.diagonal[i] * b * b + TIE * self.penalties[i].l1 * b:
+        return blocker
+    memcpy(moved, self.coef, self.size * sizeof(double))
+    memcpy(self.coef, start, self.size * sizeof(double))
+    settle(self, moved)
+    return -1
 
 
 cdef double settle(GramModel self, const double* start) noexcept nogil:

@@ -1,6 +1,10 @@
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.penalty cimport Penalty
 
+cdef extern from *:
+    # A pull that exceeds its threshold by less than this share only equals it.
+    const double TIE "1e-10"
+
 cpdef enum Next:
     FINISHED
     SWEEP_ALL

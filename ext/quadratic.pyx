@@ -1,10 +1,11 @@
 """The coordinate-descent loop: a penalised quadratic model of the loss on a working set."""
 
+from libc.math cimport fabs
 from libc.stdlib cimport free
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport resized
-from oddsmith._kernels.penalty cimport is_smooth_at, penalty_change, proximal_step
+from oddsmith._kernels.penalty cimport is_smooth_at, penalty_change, penalty_value, proximal_step
 
 
 cdef class Quadratic:
@@ -73,10 +74,16 @@ cdef class Quadratic:
             gain, flips = 0, 0
             for i in range(self.size if following != SWEEP_NONE else 0):
                 old, penalty = self.coef[i], &self.penalties[i]
-                if self.diagonal[i] <= 0 or following == SWEEP_KINKS and is_smooth_at(penalty, old):
-                    continue
-                slope = self.slope(i)
-                new = proximal_step(penalty, old, slope, self.diagonal[i])
+                if self.diagonal[i] > 0:
+                    if following == SWEEP_KINKS and is_smooth_at(penalty, old):
+                        continue
+                    slope = self.slope(i)
+                    if old == 0 and fabs(slope) <= (1 + TIE) * penalty.l1:
+                        continue
+                    new = proximal_step(penalty, old, slope, self.diagonal[i])
+                else:  # So far out that the curvature has vanished, only the penalty pulls.
+                    slope = self.slope(i) if old != 0 else 0
+                    new = 0 if penalty_value(penalty, old) > fabs(slope * old) else old
                 if new != old:
                     self.move(i, new)
                     gain -= (new - old) * (slope + 0.5 * self.diagonal[i] * (new - old))

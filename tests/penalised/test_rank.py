@@ -78,3 +78,64 @@ def test_the_first_of_two_levels_is_used_where_that_is_better(options):
     assert (
         descent.kkt_residual(X, frame["y"], model.coef, 0.05, family="gaussian", **options) < 1e-8
     )
+
+
+TIED = {
+    "mirrored": lambda rng, n: np.hstack([np.eye(2)[rng.integers(2, size=n)] for _ in range(5)]),
+    "repeated": lambda rng, n: rng.normal(size=(n, 6))[:, rng.integers(6, size=12)],
+    "one-hot": lambda rng, n: np.hstack([np.eye(k)[rng.integers(k, size=n)] for k in (4, 6, 8)]),
+    "rare": lambda rng, n: 1.0 * (rng.random((n, 80)) < 1.5 / n),
+}
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial"])
+@pytest.mark.parametrize("kind", TIED)
+def test_the_lasso_uses_independent_columns_of_an_array(family, kind):
+    rng = np.random.default_rng(len(kind))
+    X = TIED[kind](rng, 120)
+    y = (X - X.mean(axis=0)) @ rng.normal(size=X.shape[1]) / 2 + rng.logistic(size=len(X))
+    y = y if family == "gaussian" else np.digitize(y, [0] if family == "binomial" else [-1, 0, 1])
+    options = {"family": family, "standardize": False}
+    path = om.path(X, y, n_lam=20, lam_min_ratio=0.01, **options)
+    coef = np.array([path.at(lam).coef for lam in path.lam])
+
+    assert_array_equal(path.df, [rank_in_use(X, each, True) for each in coef])
+    lams, coef = path.lam[3::8], coef[3::8]
+    reached, least = (
+        descent.objective(X, y, each, lams, **options)
+        for each in (coef, descent.path(X, y, lams, **options))
+    )
+    assert_allclose(reached, least, rtol=1e-7)
+
+
+def awkward_problem(seed):
+    """Tied, rare and nearly equal columns, on rows that they nearly separate."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([25, 120, 500]))
+    X = np.hstack([TIED[kind](rng, n) for kind in rng.choice(list(TIED), 2)])
+    if rng.random() < 0.4:
+        X = np.c_[X, X[:, :6] * (1 + 10 ** rng.uniform(-12, -3) * rng.normal(size=(n, 6)))]
+    if rng.random() < 0.3:
+        X = X * 10 ** rng.uniform(-2, 2, X.shape[1]) + rng.choice([0, 100])
+    family = str(rng.choice(["gaussian", "binomial", "poisson", "multinomial"]))
+    eta = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-6) @ rng.normal(size=X.shape[1])
+    eta *= rng.choice([1, 3]) / eta.std()
+    y = {
+        "gaussian": eta + rng.choice([0.01, 1]) * rng.normal(size=n),
+        "binomial": eta + rng.logistic(size=n) > 0,
+        "poisson": rng.poisson(np.exp(np.clip(eta, -3, 3))),
+        "multinomial": np.digitize(eta + rng.logistic(size=n), [-1, 0, 1]),
+    }[family]
+    return X, y, {"family": family, "standardize": bool(rng.random() < 0.6)}
+
+
+@pytest.mark.parametrize("seed", [135, 394, 2720, 3339])
+def test_a_coarse_path_and_single_fits_agree_near_separation(seed):
+    X, y, options = awkward_problem(seed)
+    path = om.path(X, y, n_lam=8, **options)
+    lams = path.lam[-3:]
+    singles = [om.elastic_net(X, y, lam=lam, **options).coef for lam in lams]
+
+    assert (descent.kkt_residual(X, y, singles, lams, **options) < 1e-3 * lams).all()
+    reached = descent.objective(X, y, [path.at(lam).coef for lam in lams], lams, **options)
+    assert_allclose(reached, descent.objective(X, y, singles, lams, **options), rtol=1e-7)

@@ -26,7 +26,7 @@ _MAX_GRADIENTS = 4_000_000  # Values held while a batch is checked.
 _LONGEST_STEP = 0.6  # A longer fall in lambda goes by way of rough solutions in between.
 _ROUGH = 1e-3
 _NULL_TOLERANCE = 1e-13
-_CROWD = 2  # Violators for each candidate, beyond which a solution is no use as a start.
+_FAR = 2.5  # A column that pulls at this multiple of lambda should have entered long before.
 
 
 class Stretch(NamedTuple):
@@ -147,7 +147,7 @@ class Solver:
         n_sound = self.screen.count_sound(whole, lams[checked], columns)
         if n_sound < len(checked) < len(lams):
             pulls = self.screen.entries(whole[n_sound])
-            if np.count_nonzero(pulls > lams[checked[n_sound]]) > _CROWD * len(columns):
+            if np.count_nonzero(pulls > _FAR * lams[checked[n_sound]]) > len(columns):
                 # So many columns were missing that this is no start at all.
                 self.checks_waypoints, checked = True, np.arange(len(lams))
                 whole = self._gradients(residuals, checked)
