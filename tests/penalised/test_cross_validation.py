@@ -182,7 +182,7 @@ def test_the_rules_and_a_grid_of_penalties(capsys):
         ({"folds": np.zeros(200)}, "at least 2"),
         ({"folds": [([0, 1], [1, 2])]}, "row 1 in both"),
         ({"folds": "loo", "metric": "auc", "lam": 0.1}, "every class"),
-        ({"metric": "r2"}, "metric must be"),
+        ({"metric": "r3"}, "metric must be"),
         ({"metric": "auc", "family": "gaussian"}, "needs classes"),
         ({"l1_ratio": [0.5, 2]}, r"l1_ratio\[1\]"),
         ({"seed": -1}, "seed"),
