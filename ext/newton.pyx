@@ -7,6 +7,7 @@ diagonal. One whole Hessian at the end certifies the optimum and gives the covar
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, ceil, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy
 
@@ -22,7 +23,7 @@ cdef int MAX_ITERATIONS = 400
 cdef double MAX_MOVE = 12  # A longer step can land where the curvature has vanished.
 # A last step is taken unchecked. An exact Hessian squares its error; a borrowed one does not.
 cdef double EXACT_TOLERANCE = 1e-7
-cdef double BORROWED_TOLERANCE = 3e-9  # A step may leave half its length to go.
+cdef double BORROWED_TOLERANCE = 3e-9  # For a step that leaves half its length to go.
 # The most that it may move any linear predictor, when standard errors rest on them and when not.
 cdef double CERTIFIED_MOVE = 1e-7, LAST_MOVE = 1e-6
 # How far the linear predictors may move before a Hessian, or a diagonal, is out of date.
@@ -314,11 +315,13 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
     cdef bint quadratic = self.likelihood.loss.quadratic, sampling = self.likelihood.every > 1
     cdef bint exact = self.likelihood.exact_hessian, fresh = False, stale = self.factor.size == 0
     cdef double unit = self.likelihood.loss.total_weight / self.likelihood.loss.n_rows
-    cdef double decrement, step, fraction, tolerance, response_scale = 1
+    cdef double decrement, step, fraction, tolerance, left, response_scale = 1
     cdef double move_per_norm = 0, first_decrement = INFINITY
     cdef double move_tolerance = (
         self.certified_move if certify or not self.likelihood.loss.canonical else LAST_MOVE
     )
+    cdef double[2] earlier = [DBL_MIN, DBL_MIN]  # The last steps' decrements.
+    cdef double diagonal_drift = 2 * TRUSTED_DRIFT if sampling else DIAGONAL_DRIFT
     cdef int stale_steps = 0
     cdef bint full_rank = True
     cdef bint finite = evaluate(self, self.coef, self.gradient)
@@ -330,7 +333,7 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
     elif stale and exact and self.hessian_cost > DIAGONAL_COST and self.from_null:
         stale = not measure_diagonal(self)
     while self.iterations < MAX_ITERATIONS:
-        if not (stale or self.factor.size) and self.drift > DIAGONAL_DRIFT:
+        if not (stale or self.factor.size) and self.drift > diagonal_drift:
             stale = not measure_diagonal(self)
         if stale:
             full_rank = refresh(self)
@@ -340,7 +343,10 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
         decrement = find_direction(self)
         if sampling and decrement < 0.05 * self.size * unit:
             return CONVERGED
-        tolerance = EXACT_TOLERANCE if exact and (fresh or certify) else BORROWED_TOLERANCE
+        tolerance = EXACT_TOLERANCE
+        if not (exact and (fresh or certify)):  # It leaves no more than the last two steps did.
+            left = sqrt(max(decrement / earlier[0], earlier[0] / earlier[1]))
+            tolerance = BORROWED_TOLERANCE * 0.5 / (min(max(left, 0.2), 0.5) if exact else 0.5)
         step = max(
             relative_step(self, response_scale),
             move_per_norm * sqrt(decrement) * (tolerance / move_tolerance if exact else 1),
@@ -370,6 +376,7 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
                 and self.likelihood.move > 0.02):
             return DIVERGING
         move_per_norm = self.likelihood.move / (fraction * sqrt(decrement))
+        earlier[0], earlier[1] = decrement, earlier[0]
         if stale_steps <= 1:  # The first step flatters the rate of those that follow.
             first_decrement = decrement
         fresh, stale_steps = quadratic, stale_steps + 1
