@@ -110,6 +110,15 @@ def test_a_marker_that_is_all_missing_has_no_estimate():
     assert np.isnan(om.scan(X, y, missing="drop").coef).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+@pytest.mark.parametrize("family", ["binomial", "gaussian"])
+def test_an_infinite_marker_is_not_a_gap(family, missing):
+    X, y = simulate(family, 50, 3)
+    X[43, 1] = -np.inf
+    with pytest.raises(ValueError, match=r"column 1 of markers has an infinite value .* row 43"):
+        om.scan(X, y, family=family, missing=missing)
+
+
 def test_bad_markers_are_named():
     X, y = simulate("binomial", 50, 3)
     with pytest.raises(ValueError, match=r"markers has 49"):

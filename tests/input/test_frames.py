@@ -63,6 +63,43 @@ def test_declared_levels_keep_their_order_without_the_unused(convert, data):
     assert recipe.names == ("(Intercept)", "ga", "gb")
 
 
+@pytest.mark.parametrize(
+    ("notes", "name"),
+    [
+        ({"_PL_ENUM_VALUES": "1;b1;a"}, "ga"),
+        ({"_PL_ENUM_VALUES2": "1;b1;a"}, "ga"),
+        ({"POLARS.CATEGORICAL_TYPE": "ENUM"}, "ga"),
+        ({"POLARS.CATEGORICAL_TYPE": "CATEGORICAL"}, "gb"),
+    ],
+)
+def test_an_enum_from_polars_1_keeps_its_order(notes, name):
+    column = pa.DictionaryArray.from_arrays([1, 0], ["b", "a"])
+    table = pa.table([column], pa.schema([pa.field("g", column.type, metadata=notes)]))
+    assert logit(table, [0, 1]).recipe.names[1] == name
+
+
+def test_chunks_whose_dictionaries_hold_nulls():
+    chunks = [pa.array([text, None]).dictionary_encode("encode") for text in "ba"]
+    problem = logit(pa.table({"g": pa.chunked_array(chunks)}), [0, 0, 1, 1], missing="drop")
+    assert (problem.recipe.names[1], to_dense(problem.matrix).tolist()) == ("gb", [[1], [0]])
+
+
+@pytest.mark.parametrize("vector", [pl.Series, pa.array, lambda v: pd.array(v, "Int64"), list])
+def test_large_integers_are_still_numbers_when_their_gaps_are_dropped(vector):
+    problem = logit({"t": vector([2**60, None, -3])}, [0, 1, 1], missing="drop")
+    assert to_dense(problem.matrix).tolist() == [[2**60], [-3]]
+    with pytest.raises(ValueError, match="column 't' holds 9007199254740993"):
+        logit({"t": vector([2**53 + 1, None, 3])}, [0, 1, 1], missing="drop")
+
+
+def test_an_offset_must_line_up_with_a_frame_that_is_read_by_position():
+    frame, offset = pd.DataFrame({"a": [1.0, 2.0]}), pd.Series([0.0, 1.0])
+    recipe = logit(frame.to_numpy(), [0, 1], offset=offset).recipe
+    assert recipe.matrix(frame, offset)[1].tolist() == [0, 1]
+    with pytest.raises(ValueError, match="different pandas indexes"):
+        recipe.matrix(frame, offset[::-1])
+
+
 def test_bins_are_levels(data):
     frame = pd.DataFrame({"y": data["y"], "bin": pd.cut(data["k"], [0, 2, 10])})
     recipe = logit("y ~ bin", frame).recipe

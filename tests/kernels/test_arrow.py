@@ -26,9 +26,13 @@ def test_numbers_in_sliced_chunks(dtype, values, skip, split):
     numbers = np.array([7 if value is None else value for value in values * 2], dtype)
     whole = pa.array(numbers, mask=np.array([v is None for v in values * 2], bool))[skip:]
     for column in whole, pa.chunked_array([whole[:split], whole[split:]]), pl.Series(whole):
+        # polars 1 may widen float16.
+        held = column.to_arrow() if isinstance(column, pl.Series) else column
         parts = read_vector(column)
         assert as_list(parts) == whole.to_pylist()
-        assert (parts[0] if isinstance(parts, tuple) else parts).dtype == dtype
+        assert (
+            parts[0] if isinstance(parts, tuple) else parts
+        ).dtype == held.type.to_pandas_dtype()
 
 
 @given(st.integers(0, 20), st.integers(0, 20), st.integers(0, 20))

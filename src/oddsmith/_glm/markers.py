@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from oddsmith._glm.api import fit_problem
 from oddsmith._glm.estimate import estimate
 from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem
+from oddsmith._input.blocks import dense_column
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.vectors import check_finite
 from oddsmith._kernels.design import Design
@@ -67,11 +67,10 @@ class NullModel:
             results, is_settled = self._least_squares(markers)
             if is_settled:
                 return results
-        design = Design(markers, False, self.n_threads)
-        if not self.loss.quadratic:
-            results = fit_markers(design, self.fitters, None)
+        else:
+            results = fit_markers(Design(markers, False, self.n_threads), self.fitters, None)
         for j in (results[:, 3] == _UNSETTLED).nonzero()[0].tolist():
-            results[j] = self._fit_with_care(design, j, labels[j])
+            results[j] = self._fit_with_care(dense_column(markers, j), labels[j])
         return results
 
     def _least_squares(self, markers: Matrix) -> tuple[Floats, bool]:
@@ -86,14 +85,14 @@ class NullModel:
             design = Design(markers, False, self.n_threads)
             results[doubtful] = fit_markers(design, self.fitters, np.array(doubtful, np.intp))
             for j in np.flatnonzero(np.isnan(sums[-1, intercept:]) & self.drop).tolist():
-                spare[j] = count_observations(self._with(design, j)) - len(self.covariates) - 1
+                problem = self._with(multiply(design, np.ones((1, 1)), np.array([j])).T)
+                spare[j] = count_observations(problem) - len(self.covariates) - 1
         scale_errors(results, spare)
         return results, not doubtful
 
-    def _with(self, markers: Design, j: int) -> Problem:
-        """The problem that has marker j as its last column."""
+    def _with(self, values: Floats) -> Problem:
+        """The problem that has a marker as its last column. Gaps in `values` may become 0."""
         problem = self.problem
-        values = multiply(markers, np.ones((1, 1)), np.array([j])).T
         if self.drop and (gaps := np.isnan(values[:, 0])).any():
             weights = np.where(gaps, 0.0, 1.0 if problem.weights is None else problem.weights)
             values[gaps], problem = 0, problem._replace(weights=weights)
@@ -103,10 +102,9 @@ class NullModel:
             matrix=Matrix((*blocks, values), n_rows, n_columns + 1), recipe=recipe
         )
 
-    def _fit_with_care(self, markers: Design, j: int, label: int | str) -> tuple[float, ...]:
-        problem = self._with(markers, j)
+    def _fit_with_care(self, values: Floats, label: int | str) -> tuple[float, ...]:
+        problem = self._with(values)
         title = column_title(label) if isinstance(label, str) else f"column {label} of markers"
-        values: Any = problem.matrix.blocks[-1]
         check_finite(values[:, 0], title, problem.rows)
         left = problem.y if problem.weights is None else problem.y[problem.weights > 0]
         if self.drop and len(np.unique(left)) < 2:

@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._input.columns import (
-    PLAIN_POLARS_TYPES,
-    Column,
-    from_arrow_parts,
-)
+from oddsmith._input.columns import PLAIN_POLARS_TYPES, Column, from_arrow_parts
 from oddsmith._input.tables import Table
 from oddsmith._kernels.arrow import field_names, read_frame
 from oddsmith._kernels.columns import dense_blocks
 from oddsmith._matrix import Matrix
 
 _NAME = attrgetter("__name__")
+# polars 1 marks an Enum only in its field's metadata, in memory and in files.
+_ENUM_NOTES = b"_PL_ENUM_VALUES", b"POLARS.CATEGORICAL_TYPE=ENUM"
 
 
 class _ExportedTable(Table):
@@ -77,17 +75,22 @@ class ArrowTable(_ExportedTable):
         return read_frame(self.source if is_all else self.source.select(names))
 
     def raw(self, name: str) -> Any:
-        """Mark a dictionary as ordered if it was a pandas categorical."""
+        """Mark a dictionary as ordered if its levels were declared."""
         values = super().raw(name)
-        if not self._from_pandas or getattr(values.type, "ordered", True):
+        if getattr(values.type, "ordered", True) or not self._was_declared(name):
             return values
         import pyarrow as pa
 
+        array = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
+
+    def _was_declared(self, name: str) -> bool:
+        """Say whether the metadata describes a pandas categorical or a polars Enum."""
+        notes = self.source.schema.field(name).metadata or {}
+        if any(b"=".join(note).startswith(_ENUM_NOTES) for note in notes.items()):
+            return True
         described = self._from_pandas.get("columns", ())
-        if any((c["name"], c["pandas_type"]) == (name, "categorical") for c in described):
-            array = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-            return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
-        return values
+        return any((c["name"], c["pandas_type"]) == (name, "categorical") for c in described)
 
 
 def variable_names(schema: Any) -> list[str]:

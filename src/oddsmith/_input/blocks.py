@@ -86,6 +86,13 @@ def to_dense(matrix: Matrix) -> Floats:
     return dense
 
 
+def dense_column(matrix: Matrix, column: int) -> Floats:
+    """Copy one column, with any infinities, which a product would turn into NaN."""
+    block, span = next(each for each in column_spans(matrix) if column < each[1].stop)
+    part = Matrix((block,), matrix.n_rows, span.stop - span.start)
+    return to_dense(take_columns(part, [column - span.start]))
+
+
 def refuse_non_finite(
     matrix: Matrix, recipe: Recipe, rows: Indices | Literal["new"] | None = "new"
 ) -> None:

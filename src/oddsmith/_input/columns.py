@@ -34,6 +34,10 @@ PLAIN_POLARS_TYPES = frozenset(
 ) | {"Boolean", "String"}
 
 
+class _LargeIntegers(Factor):
+    """Integers with gaps, which floats would round. Without the gaps they are numbers again."""
+
+
 @lru_cache(maxsize=256)
 def _series_reader(own: type) -> Callable[[Any, str], Column] | None:
     """Return the reader for a frame library's class of vectors."""
@@ -107,9 +111,12 @@ def length(column: Column) -> int:
 
 
 def take(column: Column, rows: NDArray[np.intp]) -> Column:
-    if isinstance(column, Factor):
-        return Factor(column.codes[rows], column.levels)
-    return column[rows]
+    if not isinstance(column, Factor):
+        return column[rows]
+    codes, levels = column.codes[rows], column.levels
+    if type(column) is _LargeIntegers and codes.min(initial=0) >= 0:
+        return np.array(levels, np.int64 if levels[-1] < 2**63 else np.uint64)[codes]
+    return column._replace(codes=codes)
 
 
 def missing_rows(column: Column) -> NDArray[np.bool_] | None:
@@ -149,9 +156,8 @@ def _with_missing(column: Column, marks: NDArray[np.bool_]) -> Column:
     if column.dtype.kind == "b":
         return Factor(np.where(marks, np.int32(-1), column), (False, True))
     if column.dtype.kind != "f" and max(-int(column.min()), int(column.max())) > 2**53:
-        # Floats would merge distinct identifiers.
         distinct, codes = np.unique(column, return_inverse=True)
-        return declared_factor(np.where(marks, -1, codes), distinct.tolist())
+        return _LargeIntegers(*declared_factor(np.where(marks, -1, codes), distinct.tolist()))
     return np.where(marks, np.nan, column)
 
 
@@ -241,6 +247,9 @@ def _from_arrow(array: Any, name: str) -> Column:
     if not pa.types.is_dictionary(array.type):
         raise unsupported(name, array.type)
     if isinstance(array, pa.ChunkedArray):
+        if any(chunk.dictionary.null_count for chunk in array.chunks):  # Arrow cannot join these.
+            values = array.to_pylist()
+            return sorted_factor(np.arange(len(values)), values, name)
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     values = array.dictionary.to_pylist()

@@ -20,17 +20,10 @@ from oddsmith._input.evaluate import Evaluator, column_title
 from oddsmith._input.factors import Factor, as_factor, listed, match_levels
 from oddsmith._input.functions import Levels
 from oddsmith._input.layout import Layout, layout_of_columns
-from oddsmith._input.response import (
-    Outcome,
-)
+from oddsmith._input.response import Outcome
 from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table
-from oddsmith._input.vectors import (
-    check_aligned,
-    check_finite,
-    check_length,
-    float_vector,
-)
+from oddsmith._input.vectors import check_aligned, check_finite, check_length, float_vector
 from oddsmith._kernels.columns import are_complete, dense_blocks, is_kernel_ready
 from oddsmith._matrix import Floats, Matrix
 
@@ -279,7 +272,9 @@ class Recipe:
                 f"data has {len(table.names):,} columns, but the model has {self.source:,}"
             )
         columns, n_rows = table.read(table.names)
-        return self._by_position(columns.values(), n_rows)
+        renamed = self._by_position(columns.values(), n_rows)
+        renamed.origin = table.source
+        return renamed
 
     def _by_position(self, columns: Iterable[Column], n_rows: int) -> Table:
         return Table(dict(zip(self.variables, columns, strict=True)), self.variables, n_rows)

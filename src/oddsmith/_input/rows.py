@@ -53,7 +53,7 @@ class Rows:
         if not n_rows:
             raise ValueError("the data has no rows")
         for column in observed:
-            if len(column) != n_rows or type(column) is Factor:
+            if len(column) != n_rows or type(column) is not np.ndarray:
                 check_length(length(column), n_rows, "y")
         self.given, self.count, self.observed = n_rows, n_rows, observed
         if not (extras or self.drop) and (not columns or are_complete(list(columns.values()))):

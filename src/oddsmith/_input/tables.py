@@ -36,6 +36,8 @@ class Table:
 
     def __init__(self, source: Any, keys: Iterable[Any], n_rows: int | None) -> None:
         self.source, self.n_rows, self._keys = source, n_rows, tuple(keys)
+        # What other inputs must line up with.
+        self.origin = source
         self.names, self._positions, self._repeated = _index(tuple(map(str, self._keys)))
 
     @property
@@ -68,7 +70,7 @@ class Table:
         self.require(names)
         if self.n_rows is not None:
             if others:
-                check_aligned(data=self.source, **others)
+                check_aligned(data=self.origin, **others)
             columns = self._each(names) if self._repeated else self._together(names, are_numbers)
             return columns, self.n_rows
         raw = {column_title(name): self.raw(name) for name in names}
