@@ -132,3 +132,11 @@ def test_nested_factors_at_every_lambda(seed):
         for path in paths
     )
     assert reached == pytest.approx(best, rel=1e-7)
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "a missing value"), (1e200, "rescale it")])
+def test_bad_values_are_named_in_an_array_that_is_read_by_rows(value, message):
+    X = COLUMNS["binary"](np.random.default_rng(5), 900, 40).tocsr()
+    X.data[7] = value
+    with pytest.raises(ValueError, match=f"column {X.indices[7]} of X .*{message}"):
+        om.elastic_net(X, np.arange(900), family="gaussian", lam=0.1)

@@ -112,7 +112,9 @@ class Objective(Scales):
             first = 1 - self.design.intercept
             square = sums[-1, first:] / total
             suspects = (square > 1e200) | (square < 1e-200) & (sums[0, first:] != 0)
-            refuse_extreme(Basis(problem.matrix, self.design), problem.recipe, suspects)
+            # `self.design` may be one that cannot read a choice of its columns.
+            design = Design(problem.matrix, self.design.intercept, design.n_threads, True, weights)
+            refuse_extreme(Basis(problem.matrix, design), problem.recipe, suspects)
         return gradient, mean, spread
 
     def to_user(self, columns: Indices, coef: Floats, level: float | None = None) -> Floats:
