@@ -9,11 +9,13 @@ from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport data_of, resized
+from oddsmith._kernels.simd cimport prefetch
 
 cnp.import_array()
 
 cdef enum:
     BAND = 2048
+    AHEAD = 32  # Rows. This is the first to read a batch, so it waits for memory.
 
 ctypedef fused number:
     double
@@ -49,6 +51,8 @@ cdef void add_block(
     if block.across == 1 and block.n_columns > 1:
         for i in range(count):
             total = 0
+            for j from 0 <= j < min(block.n_columns, 64) by 8:
+                prefetch(values + (i + AHEAD) * block.down + j)
             for j in range(block.n_columns):
                 total += hashed(values[i * block.down + j], block.keys[j])
             out[i] += total
