@@ -54,7 +54,8 @@ cdef class Attempt:
             self.status = self.newton.solve(every, want_root)
         if isnan(self.null_value):
             self.null_value = self.newton.start_value
-        self.value, self.iterations = self.newton.value, self.newton.iterations + 1
+        self.value = self.newton.value
+        self.iterations += self.newton.iterations + 1
         if self.status != CONVERGED:
             return False
         if want_root:

@@ -103,6 +103,8 @@ def test_many_columns_keep_their_standard_errors(columns):
     fit = om.glm(X * unit, y)
     np.testing.assert_allclose(fit.coef[1:] * unit, wanted.coef[1:], rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(fit.se[1:] * unit, wanted.se[1:], rtol=1e-7)
+    assert fit.null_deviance == pytest.approx(irls.fit(X[:, :0], y).deviance, 1e-11)
+    assert fit.iterations > 3
 
 
 def test_a_start_from_a_sample_keeps_the_accuracy_without_a_last_hessian():
