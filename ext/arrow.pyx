@@ -116,18 +116,18 @@ cdef int refuse_buffer() except -1 with gil:
     raise ValueError("the Arrow array is damaged: some text lies outside its buffer")
 
 
-cdef Py_ssize_t encode_known(
+cdef inline Py_ssize_t encode_known(
     Table table, const uint8_t* data, const position* ends, Py_ssize_t row, Py_ssize_t stop,
-    int32_t* codes,
+    int32_t* codes, size_t widest,
 ) noexcept nogil:
     """Go on from `row` while the strings are short and known, and return where that ended."""
     cdef Py_ssize_t size, room = ends[stop] - 16
     cdef int32_t code
     while row < stop and room >= 0:
         size = <Py_ssize_t>ends[row + 1] - ends[row]
-        if <size_t>size > 16 or <size_t>ends[row] > <size_t>room:
+        if <size_t>size > widest or <size_t>ends[row] > <size_t>room:
             break
-        code = known_code(table, data + ends[row], size)
+        code = known_code(table, data + ends[row], size, widest)
         if code < 0:
             break
         codes[row] = code
@@ -142,7 +142,9 @@ cdef int encode_packed(
     cdef Py_ssize_t row = 0, last = ends[array.length]
     while True:
         if not may_have_nulls(&array):
-            row = encode_known(table[0], data, ends, row, array.length, codes)
+            # Each call is compiled for its own width.
+            row = encode_known(table[0], data, ends, row, array.length, codes, 8)
+            row = encode_known(table[0], data, ends, row, array.length, codes, 16)
         if row == array.length:
             return 0
         if is_null(&array, row):

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from oddsmith._kernels.arrays cimport data_of, resized
+from oddsmith._kernels.arrays cimport data_of, doubles, resized
 
 cnp.import_array()
 
@@ -16,6 +16,7 @@ include "string_table.pxi"
 
 cdef enum:
     RECENT = 1024
+    BLOCK = 1024
 
 
 def number_fixed_strings(cnp.ndarray data not None, Py_ssize_t width, cnp.npy_intp n):
@@ -70,9 +71,14 @@ def renumber(cnp.ndarray codes not None, cnp.ndarray new_codes not None, cnp.nda
     cdef int32_t* table = <int32_t*>resized(NULL, (n_levels + 1) * sizeof(int32_t))
     memcpy(table, given, n_levels * sizeof(int32_t))
     table[n_levels] = -1
+    cdef int32_t first = table[0], second = table[n_levels > 0]
     with nogil:
-        for row in range(n):
-            new[row] = table[min(<uint32_t>old[row], n_levels)]
+        if n_levels == 2:  # Choosing takes a quarter of the time of looking up.
+            for row in range(n):
+                new[row] = first if old[row] == 0 else second if old[row] == 1 else -1
+        else:
+            for row in range(n):
+                new[row] = table[min(<uint32_t>old[row], n_levels)]
     free(table)
     return out
 
@@ -101,3 +107,40 @@ def used_levels(cnp.ndarray codes not None, cnp.npy_intp n_levels):
                 if not n_unseen:
                     break
     return marks if n_unseen else None
+
+
+def count_pairs(
+    cnp.ndarray rows not None, cnp.ndarray columns not None, weights, uint32_t n_rows,
+    uint32_t n_columns,
+):
+    """Add up the weights, or count, for each pair of codes."""
+    cdef Py_ssize_t i, start, count, n = len(rows), size = <Py_ssize_t>n_rows * n_columns
+    cdef const uint32_t* row = <uint32_t*>data_of(rows, cnp.NPY_INT32, n)
+    cdef const uint32_t* column = <uint32_t*>data_of(columns, cnp.NPY_INT32, n)
+    cdef const double* w = doubles(weights, n)
+    table = np.zeros((n_rows, n_columns))
+    cdef double* totals = doubles(table, size)
+    cdef uint32_t[BLOCK] cells
+    cdef uint64_t packed
+    cdef int strays = 0
+    with nogil:
+        for start from 0 <= start < n by BLOCK:
+            count = min(n - start, <Py_ssize_t>BLOCK)
+            for i in range(count):
+                cells[i] = row[start + i] * n_columns + column[start + i]
+                strays |= (row[start + i] >= n_rows) | (column[start + i] >= n_columns)
+            if strays:
+                break
+            if w or size > 4:
+                for i in range(count):
+                    totals[cells[i]] += w[start + i] if w else 1
+                continue
+            # Four counts of 16 bits share a word, which is much quicker to add to than memory.
+            packed = 0
+            for i in range(count):
+                packed += <uint64_t>1 << <uint64_t>(16 * cells[i])
+            for i in range(size):
+                totals[i] += packed >> 16 * i & 0xFFFF
+    if strays:
+        raise ValueError("a code has no level")
+    return table

@@ -91,14 +91,19 @@ cdef inline int32_t code_of(
     return table.count - 1
 
 
-cdef inline int32_t known_code(Table table, const uint8_t* text, Py_ssize_t size) noexcept nogil:
-    """Look in one slot for a string of up to 16 bytes, where 16 can be read. Return -1 if absent.
+cdef inline int32_t known_code(
+    Table table, const uint8_t* text, Py_ssize_t size, size_t widest
+) noexcept nogil:
+    """Look in one slot for a string of up to `widest` bytes, 8 or 16. Return -1 if it is absent.
 
-    A loop that tries this first, on a copy of the table, keeps everything in registers.
+    16 bytes must be readable. A loop that tries this first, on a copy of the table, keeps
+    everything in registers.
     """
     cdef Entry key = key_of(text, size, text + 16)
+    if widest == 8:
+        key.tail = 0
     cdef const Entry* entry = table.entries + slot_of(key, table.bits)
-    if (entry.head ^ key.head) | (entry.tail ^ key.tail) | (entry.size ^ size):
+    if (entry.head ^ key.head) | (entry.tail ^ key.tail if widest > 8 else 0) | (entry.size ^ size):
         return -1
     return entry.code
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from oddsmith._input import Recipe, prepare, to_dense
-from oddsmith._input.problem import prepare_again
+from oddsmith._input.again import prepare_again
 from oddsmith._matrix import Codes
 
 # From R's model.matrix on the `data` fixture: each column's name and its product with sqrt(1:36).

@@ -100,6 +100,16 @@ def test_an_offset_must_line_up_with_a_frame_that_is_read_by_position():
         recipe.matrix(frame, offset[::-1])
 
 
+@pytest.mark.parametrize("first", ["f", "d"])
+def test_a_short_wide_polars_frame(first):
+    X = np.random.default_rng(0).normal(size=(6, 20)).astype(np.float32).astype(float)
+    frame = pl.DataFrame({f"c{j}": x.astype("f" if j else first) for j, x in enumerate(X.T)})
+    assert_array_equal(to_dense(logit(frame, np.arange(6) % 2).matrix), X)
+    frame[4, "c17"] = None
+    problem = logit(frame, np.arange(6) % 2, missing="drop")
+    assert_array_equal(to_dense(problem.matrix), np.delete(X, 4, 0))
+
+
 def test_bins_are_levels(data):
     frame = pd.DataFrame({"y": data["y"], "bin": pd.cut(data["k"], [0, 2, 10])})
     recipe = logit("y ~ bin", frame).recipe

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from oddsmith._input import prepare
-from oddsmith._input.problem import prepare_again
+from oddsmith._input.again import prepare_again
 
 X = np.arange(4.0)
 COUNTS = {"s": [1, 0, 3, 0], "n": [4, 2, 3, 0], "x": X}

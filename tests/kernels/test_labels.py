@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oddsmith._kernels.arrow import read_vector
-from oddsmith._kernels.labels import number_fixed_strings, number_objects
+from oddsmith._kernels.labels import count_pairs, number_fixed_strings, number_objects
 
 # Lengths on both sides of a word and of Arrow's inline limit, differing in any one place.
 WORDS = st.lists(st.none() | st.text("aé\0", max_size=3) | st.text("ab", min_size=7, max_size=18))
@@ -50,3 +50,15 @@ def test_offsets_outside_the_text_are_refused():
     buffers = [None, pa.py_buffer(np.array([0, 900, 3], np.int32)), pa.py_buffer(b"abc")]
     with pytest.raises(ValueError, match="outside its buffer"):
         read_vector(pa.chunked_array([pa.Array.from_buffers(pa.string(), 2, buffers)]))
+
+
+@pytest.mark.parametrize("n", [0, 5, 20_001])
+@pytest.mark.parametrize("shape", [(1, 2), (2, 2), (3, 5)])
+def test_pairs_are_counted(n, shape):
+    rng = np.random.default_rng(0)
+    pairs = tuple(rng.integers(size, size=n, dtype=np.int32) for size in shape)
+    for weights in None, rng.random(n):
+        np.add.at(expected := np.zeros(shape), pairs, 1 if weights is None else weights)
+        np.testing.assert_array_equal(count_pairs(*pairs, weights, *shape), expected)
+    with pytest.raises(ValueError, match="no level"):
+        count_pairs(np.int32([-1]), np.int32([0]), None, 3, 5)

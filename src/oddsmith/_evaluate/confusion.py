@@ -13,6 +13,7 @@ from oddsmith._evaluate.inputs import is_single
 from oddsmith._input.columns import length, read_column, refuse_missing
 from oddsmith._input.factors import Factor, as_factor, listed, without_unused
 from oddsmith._input.vectors import check_aligned, check_length, weight_vector
+from oddsmith._kernels.labels import count_pairs
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import read_number
@@ -238,9 +239,7 @@ def confusion(
         )
     if size > MAX_CLASSES:
         raise ValueError(f"y and predicted hold {size:,} classes; the limit is {MAX_CLASSES:,}")
-    cells = codes * len(guessed)
-    cells += guesses
-    found = np.bincount(cells, weights, len(classes) * len(guessed)).reshape(len(classes), -1)
+    found = count_pairs(codes, guesses, weights, len(classes), len(guessed))
     counts = np.zeros((size, size))
     counts[: len(classes), [code_of[label] for label in guessed]] = found
     return ConfusionMatrix(counts, tuple(code_of))

@@ -10,12 +10,12 @@ import numpy as np
 
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.training import fitted_extras
+from oddsmith._input.again import read_again
 from oddsmith._input.blocks import to_dense
 from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.evaluate import Evaluator
 from oddsmith._input.factors import Factor
 from oddsmith._input.layout import Layout
-from oddsmith._input.problem import read_again
 from oddsmith._input.slopes import matrix_slopes, slopes_of, terms_with
 from oddsmith._input.syntax import names_in
 from oddsmith._kernels.design import Design

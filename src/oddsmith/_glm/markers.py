@@ -38,7 +38,7 @@ class NullModel:
             found = estimate(problem, target, firth=False, want_root=True, n_threads=n_threads)
             assert found.root is not None
             loss, separated = found.loss, found.separation is not None
-            axes = found.root.T[found.root.any(axis=0)]
+            axes = found.root.T.copy() if found.is_regular else found.root.T[found.root.any(axis=0)]
             rows = multiply(found.basis.design, np.concatenate([found.coef, 0 * found.coef, axes]))
         else:
             rows = np.zeros((2, n_rows))

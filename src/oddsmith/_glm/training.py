@@ -13,8 +13,8 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._glm.estimate import estimate
 from oddsmith._glm.influence import Influence
 from oddsmith._input import Problem, refuse_non_finite
+from oddsmith._input.again import prepare_again
 from oddsmith._input.arrays import for_solvers
-from oddsmith._input.problem import prepare_again
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.elementwise import row_lengths
 from oddsmith._kernels.estimate import Estimate

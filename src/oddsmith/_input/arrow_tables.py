@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +14,8 @@ from oddsmith._kernels.arrow import field_names, read_frame
 from oddsmith._kernels.columns import dense_blocks
 from oddsmith._matrix import Matrix
 
+_SHORT, _MANY = 512, 12
+_FLOAT_TYPES = frozenset({"Float32", "Float64"})
 _NAME = attrgetter("__name__")
 # polars 1 marks an Enum only in its field's metadata, in memory and in files.
 _ENUM_NOTES = b"_PL_ENUM_VALUES", b"POLARS.CATEGORICAL_TYPE=ENUM"
@@ -33,7 +35,7 @@ class _ExportedTable(Table):
     def _export(self, names: Sequence[str]) -> list[Any] | None:
         raise NotImplementedError
 
-    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
+    def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
         is_all = len(set(names)) == len(self.names)
         exported = self.names if is_all else names
         parts = (is_all and self._parts) or self._export(exported)
@@ -48,8 +50,20 @@ class _ExportedTable(Table):
 
 
 class PolarsTable(_ExportedTable):
+    n_rows: int
+
     def __init__(self, source: Any) -> None:
-        super().__init__(source, source.columns, source.height)
+        super().__init__(source, source.columns, source.height, True)
+
+    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
+        # polars copies a short column sooner than it exports one. A null becomes NaN.
+        is_wide = self.n_rows <= _SHORT and len(self.names) > _MANY
+        if is_wide and _FLOAT_TYPES.issuperset(self._type_names()):
+            return Matrix((self.source.to_numpy(),), self.n_rows, len(self.names))
+        return super().as_matrix()
+
+    def _type_names(self) -> Iterator[str]:
+        return map(_NAME, map(type, self.source.dtypes))
 
     def raw(self, name: str) -> Any:
         if name not in self._positions:
@@ -60,15 +74,15 @@ class PolarsTable(_ExportedTable):
         # Selecting columns takes longer than handing each over.
         if not names or names is not self.names:
             return None
-        kinds = map(_NAME, map(type, self.source.dtypes))
-        return read_frame(self.source) if PLAIN_POLARS_TYPES.issuperset(kinds) else None
+        is_plain = PLAIN_POLARS_TYPES.issuperset(self._type_names())
+        return read_frame(self.source) if is_plain else None
 
 
 class ArrowTable(_ExportedTable):
     def __init__(self, source: Any) -> None:
         schema = source.schema
         self._from_pandas = schema.pandas_metadata or {}
-        super().__init__(source, variable_names(schema), len(source))
+        super().__init__(source, variable_names(schema), len(source), True)
 
     def _export(self, names: Sequence[str]) -> list[Any] | None:
         is_all = names is self.names and not self._from_pandas

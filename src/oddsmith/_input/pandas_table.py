@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._input.arrays import array_matrix
-from oddsmith._input.columns import (
-    Column,
-)
+from oddsmith._input.columns import Column
 from oddsmith._input.tables import Table
 from oddsmith._kernels.columns import are_complete, is_kernel_ready
 from oddsmith._matrix import Matrix
@@ -97,11 +95,13 @@ class PandasTable(Table):
         others = map(self._positions.__getitem__, self._positions.keys() - numeric)
         return all(isinstance(self.source.iat[0, j], np.number) for j in others)
 
-    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
+    def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
         if are_numbers and self._looks_numeric(names) and (block := self._block(True)) is not None:
             found = dict(zip(self.names, block.T, strict=True))
             return dict(zip(names, map(found.__getitem__, names), strict=True))
-        if len(names) < max(4, len(self.names) / 20):
+        # Labels and long columns are best handed over singly, and asking for types takes time.
+        fewest = _MANY + 1 if are_numbers is False or self.n_rows > _SHORT else 4
+        if len(names) < max(fewest, len(self.names) / 20):
             return self._each(names)
         frame, dtypes, taken = self.source, self._dtypes(), self.names
         is_most = self.n_rows > _SHORT or 2 * len(names) >= len(taken)

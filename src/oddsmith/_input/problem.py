@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,23 +21,16 @@ from oddsmith._input.recipe import Recipe
 from oddsmith._input.response import (
     FAMILIES,
     Outcome,
-    apply_outcome,
     evaluate_observed,
     learn_response,
     read_observed,
-    without_weightless,
 )
 from oddsmith._input.rows import Rows
 from oddsmith._input.syntax import Node, label, name_node, names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.terms import Plan, plan_of_columns, plan_of_formula
-from oddsmith._input.vectors import (
-    check_aligned,
-)
-from oddsmith._kernels.columns import (
-    are_complete,
-    clean_response,
-)
+from oddsmith._input.vectors import check_aligned
+from oddsmith._kernels.columns import are_complete, clean_response
 from oddsmith._matrix import Floats, Indices, Matrix
 
 # Takes half the time of a named tuple's own constructor.
@@ -87,7 +80,7 @@ def prepare(
     """
     is_bare = weights is None and offset is None and positive is None and not aligned
     if is_bare and type(first) is type(second) is np.ndarray and missing == "raise":
-        problem = _of_clean_arrays(first, second, family, intercept)
+        problem = of_clean_arrays(first, second, family, intercept)
         if problem is not None:
             return problem
     check_options(family, missing, intercept)
@@ -159,7 +152,7 @@ def _read_whole(table: Table, y: Any, extras: dict[str, Any], rows: Rows) -> Mat
     return fewer_blocks(rows.keep(matrix))
 
 
-def _of_clean_arrays(
+def of_clean_arrays(
     X: NDArray[Any], y: NDArray[Any], family: str, intercept: bool
 ) -> Problem | None:
     """Wrap arrays that give no cause for a message. Small fits would notice the longer way."""
@@ -183,84 +176,6 @@ def check_options(family: Any, missing: Any, intercept: Any) -> None:
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
     if not isinstance(intercept, (bool, np.bool_)):
         raise TypeError(f"intercept must be True or False, not {intercept!r}")
-
-
-def prepare_again(
-    recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool
-) -> tuple[Problem, int]:
-    """Read training data with a fit's own recipe. Also return its length before any dropping.
-
-    The matrix is as from `Recipe.matrix(..., once=True)`. `extras` holds no None.
-    """
-    outcome = recipe.outcome
-    is_bare = not (drop or extras or recipe.needs_offset)
-    if is_bare and type(data) is type(y) is np.ndarray:
-        problem = _of_clean_arrays(data, y, outcome.family or "", recipe.intercept)
-        if problem and (problem.recipe.source, problem.recipe.outcome) == (recipe.source, outcome):
-            return problem, len(y)
-    if outcome.node is not None and y is not None:
-        raise ValueError("the formula finds the response in the data: leave out y")
-    if outcome.node is None and y is None:
-        table = as_table(data)
-        if table is None or outcome.name not in table.names:
-            raise ValueError("the model was fitted to X and y: pass y too")
-        y = table.raw(outcome.name)
-    needed = () if outcome.node is None else names_in(outcome.node)
-    matrix, offset, data, rows = read_again(recipe, data, y, extras, drop, needed, True)
-    observed, weights = rows.observed, rows.weights
-    if outcome.node is not None and outcome.node.kind == "name":
-        observed = [data[outcome.node.value]]
-    elif outcome.node is not None:
-        evaluator = Evaluator(data, recipe.layout.constants, rows.kept)
-        observed = evaluate_observed(outcome.node, evaluator)
-    if outcome.classes and not outcome.grouped:
-        observed = [without_weightless(observed[0], outcome.name, weights), *observed[1:]]
-    values, trials, classes = apply_outcome(outcome, observed)
-    if outcome.grouped and trials is None:
-        weights, trials = None, weights
-    fields = matrix, recipe, values, weights, offset, trials, classes, rows.kept
-    return _new(Problem, (*fields, {}, 0)), rows.given
-
-
-def read_again(
-    recipe: Recipe,
-    data: Any,
-    y: Any,
-    extras: Mapping[str, Any],
-    drop: bool,
-    also: Sequence[str] = (),
-    once: bool = False,
-) -> tuple[Matrix, Floats | None, Any, Rows]:
-    """Return the complete rows' matrix, total offset and data, which `also` has those columns."""
-    family = recipe.outcome.family or ""
-    rows, given = Rows(family, drop), dict(extras)
-    observed = [] if y is None else read_observed(y, family)
-    table = recipe._table(data)
-    if table is None:
-        check_aligned(y=y, **given)
-        if not drop and getattr(data, "ndim", None) == 2:  # `recipe.matrix` will convert it.
-            rows.complete(data.shape[0], {}, observed, given)
-        else:
-            matrix = array_matrix(data, "X")
-            incomplete = incomplete_rows(matrix) if drop else None
-            rows.complete(matrix.n_rows, {}, observed, given, incomplete)
-            if rows.kept is not None:
-                kept: Any = rows.keep(matrix).blocks[0]
-                data = kept.tocsr() if getattr(data, "format", None) == "csr" else kept
-        return *recipe.matrix(data, rows.offset, once=once), data, rows
-    for key, name in given.items():
-        given[key] = table.raw(name) if isinstance(name, str) else name
-    if not (also or drop) and (whole := recipe.whole_matrix(table, once)):
-        check_aligned(data=table.source, y=y, **given)
-        rows.complete(whole.n_rows, {}, observed, given)
-        return whole, recipe.total_offset(rows.offset, None, rows.count), table, rows
-    names = dict.fromkeys([*recipe.variables, *also])
-    columns, n_rows = table.read(names, recipe.has_only_numbers, y=y, **given)
-    # The variables are checked as the matrix is built, or as it is multiplied.
-    doubted = columns if drop else {name: columns[name] for name in also}
-    columns |= rows.complete(n_rows, doubted, observed, given)
-    matrix, evaluator = recipe.matrix_of_columns(columns, rows.count, True)
-    return matrix, recipe.total_offset(rows.offset, evaluator, rows.count), columns, rows
 
 
 def read_array(

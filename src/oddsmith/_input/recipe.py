@@ -216,9 +216,8 @@ class Recipe:
 
     @cached_property
     def has_only_numbers(self) -> bool:
-        """Whether no variable has levels, and any classes are numbers."""
-        has_labels = not {int, float}.issuperset(map(type, self.outcome.classes or ()))
-        return not (has_labels or any(self.variables.values()))
+        """Whether no variable has levels."""
+        return not any(self.variables.values())
 
     @cached_property
     def _is_plain(self) -> bool:

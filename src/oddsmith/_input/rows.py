@@ -12,9 +12,7 @@ from oddsmith._input.columns import Column, length, missing_rows, read_column, r
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, factor_of_objects, values_of
 from oddsmith._input.recipe import read_offset
-from oddsmith._input.response import (
-    Observed,
-)
+from oddsmith._input.response import Observed
 from oddsmith._input.vectors import (
     DROP_HINT,
     check_finite,

@@ -11,12 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._input.columns import (
-    Column,
-    is_series,
-    library_of,
-    read_column,
-)
+from oddsmith._input.columns import Column, is_series, library_of, read_column
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.vectors import check_aligned
@@ -34,11 +29,14 @@ def _index(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int], fro
 class Table:
     """Named columns of one length. A single value in a dict stands for a whole column."""
 
-    def __init__(self, source: Any, keys: Iterable[Any], n_rows: int | None) -> None:
+    def __init__(
+        self, source: Any, keys: Iterable[Any], n_rows: int | None, are_text: bool = False
+    ) -> None:
         self.source, self.n_rows, self._keys = source, n_rows, tuple(keys)
         # What other inputs must line up with.
         self.origin = source
-        self.names, self._positions, self._repeated = _index(tuple(map(str, self._keys)))
+        names = self._keys if are_text else tuple(map(str, self._keys))
+        self.names, self._positions, self._repeated = _index(names)
 
     @property
     def has_plain_names(self) -> bool:
@@ -60,11 +58,12 @@ class Table:
         return self.source[self._keys[self._positions[name]]]
 
     def read(
-        self, names: Iterable[str], are_numbers: bool = False, /, **others: Any
+        self, names: Iterable[str], are_numbers: bool | None = None, /, **others: Any
     ) -> tuple[dict[str, Column], int]:
         """Return some columns and the number of rows; `others` must line up with them.
 
-        With `are_numbers`, integers and categories that are numbers may come as floats.
+        With `are_numbers`, integers and categories that are numbers may come as floats. False
+        says that some are known to be labels.
         """
         names = list(names)
         self.require(names)
@@ -88,7 +87,7 @@ class Table:
     def _each(self, names: Iterable[str]) -> dict[str, Column]:
         return {name: read_column(self.raw(name), column_title(name)) for name in names}
 
-    def _together(self, names: list[str], are_numbers: bool) -> dict[str, Column]:
+    def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
         """Like `_each`, for a frame whose names are distinct, by the quickest way that it has."""
         return self._each(names)
 
