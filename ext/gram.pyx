@@ -3,7 +3,6 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport sqrt
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -11,6 +10,7 @@ cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.narrow cimport NARROW, add_narrow_products
+from oddsmith._kernels.packing cimport pack_rows, pack_tiles, take_roots
 from oddsmith._kernels.products cimport (
     FETCH_BYTES,
     LEFT_PANEL,
@@ -21,7 +21,7 @@ from oddsmith._kernels.products cimport (
     add_multiple,
     mirror,
 )
-from oddsmith._kernels.simd cimport prefetch
+from oddsmith._kernels.rowmajor cimport RowBlock, find_row_block
 from oddsmith._kernels.sparse_gram cimport sparse_gram
 from oddsmith._kernels.storage cimport Column
 
@@ -33,6 +33,7 @@ cdef extern from "always_inline.h":
 cdef enum:
     MAX_CHUNKS = 32
     MAX_FETCHES = 4096
+    PACKED_STEP = PANEL_ROWS + 8  # Doubles' room between packed columns.
     TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
 
 cdef struct Job:
@@ -40,30 +41,25 @@ cdef struct Job:
     Plan left, right
     Py_ssize_t n_chunks, n_strips
     bint single, narrow
+    RowBlock block  # With `single`: the last columns, if they can be read by rows.
     double* sums  # For each chunk of rows.
     double** scratch  # Two pieces for each thread, kept from one of its chunks to the next.
 
 
-cdef void pack_floats(
-    Panel tiles, const double* weights, Py_ssize_t count, Py_ssize_t at, const double** packed
+cdef void pack_band(
+    Job* job, Py_ssize_t start, Py_ssize_t count, double* scratch, float* out
 ) noexcept nogil:
-    """Write PANEL_ROWS floats from `at` on, each value times the root of its weight."""
     cdef double roots[PANEL_ROWS]
-    cdef Py_ssize_t i, j
-    cdef const double* source
-    cdef const double* upcoming
-    cdef float* target
-    for i in range(count):
-        roots[i] = sqrt(weights[i]) if weights else 1
-    for j in range(tiles.count):
-        source, target = tiles.vectors[j], <float*>packed[j] + at
-        upcoming = tiles.vectors[min(j + 2, tiles.count - 1)]
-        for i from 0 <= i < count by 8:
-            prefetch(upcoming + i)
-        for i in range(count):
-            target[i] = <float>(source[i] * roots[i])
-        for i in range(count, PANEL_ROWS):
-            target[i] = 0
+    cdef RowBlock block = job.block
+    cdef Py_ssize_t n_tiled = job.right.n_dense - block.width, step = 2 * PACKED_STEP
+    cdef Panel tiles = Panel(read_tiles(&job.right, 0, n_tiled, start, count, scratch), n_tiled)
+    take_roots(job.request.weights + start if job.request.weights else NULL, count, roots)
+    pack_tiles(tiles, roots, count, out, step)
+    out, start = out + n_tiled * step, start * block.stride
+    if block.width and block.single:
+        pack_rows(<const float*>block.values + start, block, roots, count, out, step)
+    elif block.width:
+        pack_rows(<const double*>block.values + start, block, roots, count, out, step)
 
 
 cdef Panel addresses(
@@ -103,13 +99,13 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Panel panel, ahead, right = Panel(NULL, n_right)
     cdef Grid out = Grid(NULL, n_right, 1)
     if not scratch[0]:
-        scratch[0] = open_tiles(&job.right, n_right)
+        scratch[0] = open_tiles(&job.right, n_right - job.block.width)
     if job.single:
         if not scratch[1]:
-            scratch[1] = <double*>resized(NULL, (8 + n_left * (PANEL_ROWS + 9)) * sizeof(double))
+            scratch[1] = <double*>resized(NULL, (8 + n_left * (PACKED_STEP + 1)) * sizeof(double))
         left = <const double**>scratch[1]
         for first in range(n_left):
-            left[first] = aligned(scratch[1] + n_left) + first * (PANEL_ROWS + 8)
+            left[first] = aligned(scratch[1] + n_left) + first * PACKED_STEP
     elif not (request.lower or scratch[1]):
         scratch[1] = open_tiles(&job.left, n_left)
     # Writing first spares a fresh page a second fault. These rows are this task's own.
@@ -119,11 +115,12 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
     for band in range(chunk * n_bands // job.n_chunks, last_band + 1):
         start = band * request.every * PANEL_ROWS
         count = min(<Py_ssize_t>PANEL_ROWS, job.right.n_rows - start)
-        right.vectors = read_tiles(&job.right, 0, n_right, start, count, scratch[0])
+        if not job.single:
+            right.vectors = read_tiles(&job.right, 0, n_right, start, count, scratch[0])
         if request.weights:
             weights = request.weights + start
         if job.single:  # Two bands of floats take the room of one of doubles.
-            pack_floats(right, weights, count, n_packed, left)
+            pack_band(job, start, count, scratch[0], <float*>left[0] + n_packed)
             n_packed += PANEL_ROWS
             if n_packed == PANEL_ROWS and band < last_band:
                 continue
@@ -171,7 +168,12 @@ cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
         job.n_strips = min(
             (n_threads - 1) // job.n_chunks + 1, (n_left - 1) // LEFT_PANEL + 1
         )
-    job.sums = <double*>resized(job.sums, job.n_chunks * size * sizeof(double))
+    job.sums = <double*>resized(job.sums, (job.n_chunks * size + n_right) * sizeof(double))
+    cdef double* shift = job.sums + job.n_chunks * size
+    job.block = find_row_block(&job.right) if job.single else RowBlock(NULL, 0, 0, NULL, False)
+    job.block.shift = shift
+    for j in range(job.block.width):
+        shift[j] = job.right.columns[n_right - job.block.width + j].shift
     n_threads = min(n_threads, job.n_chunks * job.n_strips)
     job.scratch = <double**>memset(resized(NULL, 16 * n_threads), 0, 16 * n_threads)
     try:

@@ -31,10 +31,10 @@ from oddsmith._kernels.rowmajor cimport (
     RowProducts,
     add_row_products,
     correlate_rows,
+    find_row_block,
     padded_index,
     padded_width,
 )
-from oddsmith._kernels.simd cimport LANES
 
 cnp.import_array()
 
@@ -203,23 +203,6 @@ cdef int sweep_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
             correlate_sparse(job, max(first, plan.n_dense), last, band, results + SUMMARY)
     free(scratch)
     return 0
-
-
-cdef RowBlock find_row_block(const Plan* plan) noexcept nogil:
-    cdef RowBlock block = RowBlock(NULL, 0, 0, NULL, False)
-    cdef const Column* column
-    cdef Py_ssize_t j
-    for j in range(plan.n_dense - 1, -1, -1):
-        column = plan.columns[j]
-        if column.ready or column.stride == 1 or block.width and not (
-            column.stride == block.stride and column.single == block.single
-            and <const char*>column.values + (4 if column.single else 8) == block.values
-        ):
-            break
-        block = RowBlock(column.values, column.stride, block.width + 1, NULL, column.single)
-    if block.width < LANES:
-        block.width = 0
-    return block
 
 
 cdef void divide(Job* job) noexcept nogil:

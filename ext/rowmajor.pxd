@@ -1,5 +1,7 @@
 # Products on adjacent columns of a row-major array, read along its rows.
+from oddsmith._kernels.design cimport Plan
 from oddsmith._kernels.simd cimport LANES, gather_floats, load, prefetch, splat, store, total, vec
+from oddsmith._kernels.storage cimport Column
 
 ctypedef fused real:
     float
@@ -12,6 +14,24 @@ cdef struct RowBlock:
     Py_ssize_t stride, width
     const double* shift
     bint single
+
+
+cdef inline RowBlock find_row_block(const Plan* plan) noexcept nogil:
+    """The plan's last dense columns, if at least 4 lie side by side. It leaves `shift` unset."""
+    cdef RowBlock block = RowBlock(NULL, 0, 0, NULL, False)
+    cdef const Column* column
+    cdef Py_ssize_t j
+    for j in range(plan.n_dense - 1, -1, -1):
+        column = plan.columns[j]
+        if column.ready or column.stride == 1 or block.width and not (
+            column.stride == block.stride and column.single == block.single
+            and <const char*>column.values + (4 if column.single else 8) == block.values
+        ):
+            break
+        block = RowBlock(column.values, column.stride, block.width + 1, NULL, column.single)
+    if block.width < 4:
+        block.width = 0
+    return block
 
 
 cdef inline Py_ssize_t padded_width(Py_ssize_t width) noexcept nogil:

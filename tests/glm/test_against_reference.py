@@ -107,6 +107,17 @@ def test_many_columns_keep_their_standard_errors(columns):
     assert fit.iterations > 3
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_columns_within_longer_rows(dtype):
+    """242 columns and 5,003 rows each end in a part of a slab."""
+    X, y = simulate("binomial", 5003, 242)
+    X = np.ascontiguousarray(np.pad(X + 50, [(0, 0), (1, 2)], constant_values=np.nan), dtype)
+    X, weights = X[:, 1:-2], 1 + np.arange(5003) % 3
+    fit, wanted = om.glm(X, y, weights=weights), irls.fit(X.astype(float) - 50, y, weights=weights)
+    np.testing.assert_allclose(fit.coef[1:], wanted.coef[1:], rtol=1e-8, atol=1e-8)
+    np.testing.assert_allclose(fit.se[1:], wanted.se[1:], rtol=1e-7)
+
+
 def test_a_start_from_a_sample_keeps_the_accuracy_without_a_last_hessian():
     X, y = simulate("binomial", 60_000, 60)
     order = np.lexsort([X[:, 0], y])
