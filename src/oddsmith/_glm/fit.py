@@ -387,6 +387,18 @@ class Fit(Model):
             return None
         return self.n_clusters - 1 if self.n_clusters else self.df_residual
 
+    @cached_property
+    def _cancels(self) -> bool:
+        """Whether the terms cancel so far that their sum loses digits, as raw powers do.
+
+        With many coefficients it costs too much to tell. A wrong deviance usually shows it too.
+        """
+        root = self._root
+        if root is None or len(root) > 64 or not np.isfinite(lengths := row_lengths(root)).all():
+            return False
+        rows = root[lengths > 0] / lengths[lengths > 0, None]
+        return len(rows) > 1 and bool(np.linalg.cond(rows) > 1e6)
+
     def _checked_root(self) -> Floats:
         if self._root is None:
             raise ValueError("this model was fitted with cov=None, so it has no standard errors")

@@ -116,7 +116,7 @@ class Training:
         It returns their deviance, which shows whether they are the fit's, and its result.
         """
         deviance, result = evaluate(self._products())
-        if self._is_fitted(deviance):
+        if self._is_fitted(deviance) and not self.fit._cancels:
             return result
         # Other data, separation, or coefficients too ill-conditioned to reproduce the fit.
         return evaluate(multiply(self.found.basis.design, self.found.coef))[1]
