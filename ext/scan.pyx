@@ -186,12 +186,14 @@ def fit_markers(Design markers not None, list fitters not None, columns):
 
 
 def fit_by_sums(
-    cnp.ndarray sums not None, Design markers not None, Loss loss not None, double value
+    cnp.ndarray sums not None, Design markers not None, Loss loss not None, double value,
+    bint has_mean,
 ):
     """Like `fit_markers` for least squares, with a list of those whose sums lost their digits.
 
     `sums` has the markers' products with the weights, the slopes and each orthonormal covariate,
-    and then their squares. `value` is the loss without a marker.
+    and then their squares. `value` is the loss without a marker. `has_mean` says that a constant
+    covariate was left out.
     """
     cdef Py_ssize_t j, k, width = markers.n_columns, last = len(sums) - 1
     cdef const double* rows = doubles(sums, max(last + 1, 3) * width)
@@ -202,6 +204,8 @@ def fit_by_sums(
         slope, spread = rows[width + j], rows[last * width + j]
         least = LEAST_SHARE * spread + 1e-200
         least += 1e-20 * loss.total_weight * markers.columns[j].shift * markers.columns[j].shift
+        if has_mean:
+            spread -= rows[j] * (rows[j] / loss.total_weight)
         for k in range(2, last):
             spread -= rows[k * width + j] * rows[k * width + j]
         result.coef, result.se, result.outcome = -slope / spread, 1 / sqrt(spread), <int>FITTED

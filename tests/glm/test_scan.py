@@ -119,6 +119,12 @@ def test_an_infinite_marker_is_not_a_gap(family, missing):
         om.scan(X, y, family=family, missing=missing)
 
 
+def test_covariates_that_separate_every_row():
+    x = np.linspace(-1, 1, 20)[:, None]
+    markers, y = genotypes(20, 3), x[:, 0] > 0
+    assert_same(om.scan(markers, y, x), looped(markers, y, x))
+
+
 def test_bad_markers_are_named():
     X, y = simulate("binomial", 50, 3)
     with pytest.raises(ValueError, match=r"markers has 49"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from oddsmith._input.syntax import names_in
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.means import mean_slopes
 from oddsmith._kernels.passes import correlate, moments, multiply
+from oddsmith._lazy import lazy
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._streaming.detect import require_in_memory
@@ -74,7 +75,7 @@ class Rows:
             self.coef = np.vstack([self.coef, fit._by_output(fit._direction)])
         self.products = linear_predictors(fit.recipe, self.matrix, self.coef, n_threads)
 
-    @cached_property
+    @lazy
     def evaluator(self) -> Evaluator:
         return Evaluator(self.fit.recipe.read(self.data), self.layout.constants)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from oddsmith._families import find_family
@@ -12,6 +10,7 @@ from oddsmith._kernels.estimate import Estimate
 from oddsmith._kernels.loss import Loss
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.spread import predictor_covariances
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats
 
 CERTAIN = 1 - 1e-10  # A leverage above this is 1, but for rounding.
@@ -31,7 +30,7 @@ class Influence:
         design = found.basis.design
         return Influence(design, found.loss, multiply(design, found.coef), found.root)
 
-    @cached_property
+    @lazy
     def spread(self) -> Floats:
         return predictor_covariances(self.design, self.root)
 

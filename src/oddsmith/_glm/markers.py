@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from oddsmith._input.vectors import check_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import moments, multiply
 from oddsmith._kernels.scan import Fitter, Outcome, fit_by_sums, fit_markers, scale_errors
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Matrix
 
 # NumPy takes much longer to compare with an enumeration's member.
@@ -33,25 +33,29 @@ class NullModel:
         self.problem, self.family, self.drop, self.n_threads = problem, family, drop, n_threads
         target, intercept = family.target(problem), problem.recipe.intercept
         loss, n_rows = target.loss, len(problem.y)
-        separated = False
+        separated = self.has_mean = False
         if intercept or not _is_all_zero(problem.matrix):
             found = estimate(problem, target, firth=False, want_root=True, n_threads=n_threads)
             assert found.root is not None
             loss, separated = found.loss, found.separation is not None
             axes = found.root.T.copy() if found.is_regular else found.root.T[found.root.any(axis=0)]
+            # A marker's product with a constant axis is its weighted sum, which comes anyway.
+            if loss.quadratic and intercept and not np.count_nonzero(axes[0, 1:]):
+                axes, self.has_mean = axes[1:], True
             rows = multiply(found.basis.design, np.concatenate([found.coef, 0 * found.coef, axes]))
         else:
             rows = np.zeros((2, n_rows))
         self.eta, self.covariates = rows[0].copy(), rows[2:]
         self.value, rows[1], rows[0] = loss.derivatives(self.eta, expected=True)
         self.loss, self.information, self.separated = loss, rows[0], separated
-        self.df_residual = count_observations(problem) - len(self.covariates) - 1
+        self.rank = len(self.covariates) + self.has_mean + 1
+        self.df_residual = count_observations(problem) - self.rank
         # A marker's products with these give its least-squares fit.
         self.probes = rows
         if loss.quadratic and loss.row_weights is not None:
             self.probes = np.concatenate([rows[:2], self.covariates * loss.row_weights])
 
-    @cached_property
+    @lazy
     def fitters(self) -> list[Fitter]:
         loss, intercept = self.loss, self.problem.recipe.intercept
         offset = self.eta if loss.row_offset is None else self.eta + loss.row_offset
@@ -59,7 +63,10 @@ class NullModel:
         # Firth's fit uses every row, so it cannot build on covariates that have set some aside.
         ceiling = {"binomial": 1, "poisson": math.inf}.get(self.family.name, math.nan)
         options = self.information, intercept, math.nan if self.separated else ceiling, self.drop
-        return [Fitter(loss, self.covariates, *options) for _ in range(self.n_threads)]
+        covariates = self.covariates
+        if self.has_mean:
+            covariates = np.vstack([np.full(loss.n_rows, loss.total_weight**-0.5), covariates])
+        return [Fitter(loss, covariates, *options) for _ in range(self.n_threads)]
 
     def fit(self, markers: Matrix, labels: Sequence[int | str]) -> Floats:
         """Return a row (coefficient, standard error, degrees of freedom, Outcome) for each."""
@@ -78,7 +85,7 @@ class NullModel:
         intercept, weights = self.problem.recipe.intercept, self.loss.row_weights
         centred = Design(markers, intercept, self.n_threads, True, weights)
         sums = moments(centred, self.probes)
-        results, doubtful = fit_by_sums(sums, centred, self.loss, self.value)
+        results, doubtful = fit_by_sums(sums, centred, self.loss, self.value, self.has_mean)
         spare = np.empty(len(results))
         spare.fill(self.df_residual)
         if doubtful:
@@ -86,7 +93,7 @@ class NullModel:
             results[doubtful] = fit_markers(design, self.fitters, np.array(doubtful, np.intp))
             for j in np.flatnonzero(np.isnan(sums[-1, intercept:]) & self.drop).tolist():
                 problem = self._with(multiply(design, np.ones((1, 1)), np.array([j])).T)
-                spare[j] = count_observations(problem) - len(self.covariates) - 1
+                spare[j] = count_observations(problem) - self.rank
         scale_errors(results, spare)
         return results, not doubtful
 

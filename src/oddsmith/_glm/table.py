@@ -102,7 +102,7 @@ def critical_value(level: float, df: Floats | float | None) -> Any:
     """The half-width of an interval in standard errors: Student's, or normal if `df` is None."""
     from scipy.special import ndtri, stdtrit
 
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
+    if not (isinstance(level, (float, Real)) and 0 < float(level) < 1):
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     tail = (1 - float(level)) / 2
     return -(ndtri(tail) if df is None else stdtrit(df, tail))

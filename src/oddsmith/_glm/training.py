@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -20,6 +19,7 @@ from oddsmith._kernels.elementwise import row_lengths
 from oddsmith._kernels.estimate import Estimate
 from oddsmith._kernels.passes import moments, multiply
 from oddsmith._kernels.pool import thread_count
+from oddsmith._lazy import lazy
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats
 from oddsmith._streaming.detect import require_in_memory
@@ -82,12 +82,12 @@ class Training:
         self._require("number of observations", count_observations(problem), fit.n_obs)
         self.target, self.floor = fit._family.target(problem), fit._family.floor(problem)
 
-    @cached_property
+    @lazy
     def problem(self) -> Problem:
         matrix = for_solvers(self.given.matrix)
         return self.given if matrix is self.given.matrix else self.given._replace(matrix=matrix)
 
-    @cached_property
+    @lazy
     def found(self) -> Estimate:
         """The optimum, found again in coordinates that keep its digits."""
         fit = self.fit
