@@ -99,6 +99,14 @@ def test_dot_and_column_order():
     assert_same_fit(om.glm(formula, source, weights="w"), om.glm(formula, frame, weights="w"))
 
 
+def test_truth_values_that_are_missing_in_the_first_batch_only():
+    frame = FRAME.assign(t=(FRAME["a"] > 0).astype("boolean"))
+    frame.loc[3, "t"] = None
+    for formula in "binomial ~ t", "t ~ g":
+        fit = om.glm(formula, Batches(frame), missing="drop")
+        assert_same_fit(fit, om.glm(formula, frame, missing="drop"))
+
+
 def test_batches_that_are_empty_missing_or_weightless():
     frame = FRAME.copy()
     frame.loc[:699, "a"] = frame.loc[2000, "g"] = None

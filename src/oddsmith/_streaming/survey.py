@@ -167,7 +167,8 @@ def _examine(
             else:
                 rules[call] = Rule.of(call, np.atleast_1d(evaluator.values(call.args[0])))
         for name, column in part.columns.items():
-            if isinstance(column, Factor):
+            # Truth values are a factor in any batch where some are missing.
+            if isinstance(column, Factor) or column.dtype.kind == "b":
                 marks[column_title(name)] = column
         if unlearned(*response, *factors):
             return marks, rules, False
