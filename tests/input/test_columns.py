@@ -123,6 +123,21 @@ def test_large_identifiers_stay_distinct_beside_nulls():
         assert (levels[codes[0]], codes[1], levels[codes[2]]) == (ids[0], -1, ids[2])
 
 
+@pytest.mark.parametrize("vector", [list, pd.Series, pl.Series, pa.array])
+def test_decimal_identifiers_stay_distinct(vector):
+    ids = [7, 2**60, 2**60 + 1]
+    assert read_column(vector(list(map(Decimal, ids))), "id").tolist() == ids
+    assert read_column(vector([Decimal("0.5"), Decimal(2**60)]), "x").tolist() == [0.5, 2.0**60]
+
+
+def test_integers_beyond_int64_are_not_merged():
+    ids = [1, 2**63 + 1, 2**63 + 2]
+    assert read_column(ids, "id").tolist() == ids
+    assert read_column([1, 2**70, 1e300], "x").tolist() == [1, 2.0**70, 1e300]
+    with pytest.raises(ValueError, match="id holds integers of over 64 bits"):
+        read_column([2**70, 2**70 + 1], "id")
+
+
 def test_numeric_vectors():
     x = np.arange(4.0)
     assert numeric_vector(x, "x") is x

@@ -87,7 +87,7 @@ def read_column(values: Any, name: str) -> Column:
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
-    """`np.asarray`, except that a list that mixes text and numbers keeps both as they are."""
+    """`np.asarray`, except that text beside numbers, and huge integers, stay as they are."""
     if values is None or isinstance(values, str | bytes | Mapping | Set):
         shown = repr(values) if isinstance(values, str | None) else f"a {type(values).__name__}"
         raise TypeError(f"{name} must hold a value for each row, not {shown}")
@@ -97,7 +97,14 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
         array = np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths") from None
-    return np.array(values, object) if array.dtype.kind in "US" else array
+    return np.array(values, object) if array.dtype.kind in "US" or _is_large(array) else array
+
+
+def _is_large(numbers: Any) -> bool:
+    """Say whether converting to these floats may have merged distinct integers."""
+    if numbers.dtype != np.float64 or are_complete([numbers.ravel()], 1, 2.0**53):
+        return False
+    return bool((np.abs(numbers) >= 2.0**53).any())
 
 
 def unsupported(name: str, dtype: Any) -> TypeError:
@@ -184,9 +191,25 @@ def _from_number_objects(items: Collection[Any], name: str) -> Column:
             numbers = numbers.astype(np.float64)
         except OverflowError:
             raise ValueError(f"{name} holds a number too large for float64") from None
+    if _is_large(numbers) and np.isfinite(numbers).all():
+        numbers = _without_rounding(present, numbers, name)
     column = np.zeros(len(items), numbers.dtype)
     column[~marks] = numbers
     return _with_missing(column, marks)
+
+
+def _without_rounding(items: list[Any], floats: NDArray[Any], name: str) -> NDArray[Any]:
+    """Keep whole numbers exact, since they may be identifiers."""
+    whole = list(map(int, items))
+    if whole != items or whole == floats.tolist():
+        return floats
+    try:
+        return np.array(whole, np.int64 if max(whole) < 2**63 else np.uint64)
+    except OverflowError:
+        raise ValueError(
+            f"{name} holds integers of over 64 bits, which float64 cannot hold exactly; convert "
+            "identifiers to text, or numbers to floats to accept rounding"
+        ) from None
 
 
 def _from_pandas(series: Any, name: str) -> Column:
@@ -225,8 +248,11 @@ def _from_polars(series: Any, name: str) -> Column:
     kind = type(dtype := series.dtype).__name__
     if kind in PLAIN_POLARS_TYPES:
         return from_arrow_parts(read_vector(series))
-    if kind in ("Categorical", "Decimal", "Null"):
-        return _from_polars(series.cast(str if kind == "Categorical" else float), name)
+    if kind == "Categorical":
+        return _from_polars(series.cast(str), name)
+    if kind in ("Decimal", "Null"):
+        floats = _from_polars(series.cast(float), name)
+        return _from_objects(series.to_list(), name) if _is_large(floats) else floats
     if kind == "Enum":
         codes = series.to_physical()
         codes = (codes.cast(int).fill_null(-1) if series.null_count() else codes).to_numpy()
@@ -243,7 +269,8 @@ def _from_arrow(array: Any, name: str) -> Column:
     import pyarrow as pa
 
     if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
-        return _from_arrow(array.cast(pa.float64()), name)
+        floats = _from_arrow(array.cast(pa.float64()), name)
+        return _from_objects(array.to_pylist(), name) if _is_large(floats) else floats
     if not pa.types.is_dictionary(array.type):
         raise unsupported(name, array.type)
     if isinstance(array, pa.ChunkedArray):
