@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 import oddsmith as om
 from oddsmith._input.arrays import is_plain_array
-from oddsmith._input.columns import is_series, read_column
+from oddsmith._input.columns import read_column
 from oddsmith._input.factors import Factor, as_factor, match_levels
 from oddsmith._input.labels import class_labels
+from oddsmith._input.series import is_series
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import DROP_HINT, check_aligned, weight_vector
 from oddsmith._matrix import Floats

@@ -9,9 +9,11 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._input.columns import as_array, is_series, library_of, read_column
+from oddsmith._input.columns import library_of, read_column
 from oddsmith._input.factors import Factor, listed
 from oddsmith._input.labels import encode_binary, encode_classes
+from oddsmith._input.objects import as_array
+from oddsmith._input.series import is_series
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import (
     as_float64,

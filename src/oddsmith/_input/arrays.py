@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._input.columns import as_array, library_of, read_column, unsupported
+from oddsmith._input.columns import library_of, read_column
+from oddsmith._input.objects import as_array, unsupported
 from oddsmith._input.vectors import as_float64, float_vector
 from oddsmith._kernels.columns import exact_singles, is_kernel_ready
 from oddsmith._matrix import Codes, Matrix

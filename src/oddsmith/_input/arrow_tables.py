@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._input.columns import PLAIN_POLARS_TYPES, Column, from_arrow_parts
+from oddsmith._input.columns import Column
+from oddsmith._input.series import PLAIN_POLARS_TYPES, from_arrow_parts
 from oddsmith._input.tables import Table
 from oddsmith._kernels.arrow import field_names, read_frame
 from oddsmith._kernels.columns import dense_blocks

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from oddsmith._input.arrays import dense_block
-from oddsmith._input.columns import Column, is_series, read_column, refuse_missing
+from oddsmith._input.columns import Column, read_column, refuse_missing
 from oddsmith._input.evaluate import Evaluator, check_expression
 from oddsmith._input.factors import Factor, as_factor, match_levels, recode
 from oddsmith._input.functions import is_call
 from oddsmith._input.labels import binary_labels, class_labels, split_labels
 from oddsmith._input.layout import with_reference
+from oddsmith._input.series import is_series
 from oddsmith._input.syntax import Node
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import check_finite, check_not_negative, float_vector

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from oddsmith._input.columns import unsupported
+from oddsmith._input.objects import unsupported
 from oddsmith._input.vectors import as_float64
 
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._input.columns import Column, is_series, library_of, read_column
+from oddsmith._input.columns import Column, library_of, read_column
 from oddsmith._input.evaluate import column_title
 from oddsmith._input.factors import Factor, listed
+from oddsmith._input.series import is_series
 from oddsmith._input.vectors import check_aligned
 from oddsmith._kernels.libraries import library_of_class
 from oddsmith._matrix import Matrix
