@@ -198,3 +198,47 @@ def test_methods_that_read_the_rows_refuse_batches(method):
     for fit, source in (om.glm("binomial ~ a", frames), frames), (om.glm(pairs), pairs):
         with pytest.raises(TypeError, match="needs the rows in memory"):
             getattr(fit, method)(source)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": "w"},
+        {"intercept": False},
+        {"missing": "drop"},
+    ],
+)
+def test_least_squares_on_plain_columns_takes_one_pass(options):
+    assert compare("gaussian ~ a + b + c", tolerance=1e-10, family="gaussian", **options)[1] == 1
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME.assign(c=FRAME.a + 1e-4 * FRAME.c),
+        FRAME.assign(c=FRAME.a),
+        FRAME.assign(c=FRAME.c + 1e9),
+        FRAME.assign(c=1.0),
+        FRAME.assign(gaussian=FRAME.a + 1e-6 * FRAME.gaussian),
+    ],
+)
+def test_least_squares_reads_again_for_lost_digits(frame):
+    assert compare("gaussian ~ a + b + c", frame, family="gaussian")[1] > 1
+
+
+def test_least_squares_on_batches_whose_columns_come_in_other_orders():
+    frame = FRAME[["gaussian", "a", "b", "c"]]
+    fit = om.glm(
+        "gaussian ~ .", lambda: [frame[:900], frame[900:].iloc[:, ::-1]], family="gaussian"
+    )
+    assert_same_fit(fit, om.glm("gaussian ~ .", frame, family="gaussian"), 1e-8)
+
+
+@pytest.mark.parametrize("fit", [om.glm, om.path])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_least_squares_refuses_what_is_not_finite(fit, value):
+    spoilt, y = X.copy(), FRAME.gaussian.to_numpy()
+    spoilt[905, 1] = value
+    with pytest.raises(ValueError, match="row 5 of batch 1"):
+        fit(lambda: [(spoilt[:900], y[:900]), (spoilt[900:], y[900:])], family="gaussian")

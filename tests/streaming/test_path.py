@@ -48,6 +48,16 @@ def test_paths(family, options):
     assert passes <= (2 if family == "gaussian" else 14 + 4 * ("penalty_factor" in options))
 
 
+@pytest.mark.parametrize("options", [{}, {"weights": "w", "l1_ratio": 0.5}, {"intercept": False}])
+def test_a_gaussian_path_on_plain_columns_takes_one_pass(options):
+    assert compare("gaussian", terms="a + b + c", **options)[2] == 1
+
+
+def test_a_nearly_exact_gaussian_path_reads_again():
+    frame = FRAME.assign(gaussian=FRAME.a + 1e-5 * FRAME.gaussian)
+    assert compare("gaussian", frame, "a + b + c", lam=[1e-3, 1e-9])[2] > 2
+
+
 @pytest.mark.parametrize("family", FAMILIES[:3])
 def test_offsets_and_criteria(family):
     found, expected, _ = compare(family, terms="a + b + c", offset="o")

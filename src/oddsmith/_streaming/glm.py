@@ -14,6 +14,7 @@ from oddsmith._input import Problem
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._streaming.estimate import estimate
 from oddsmith._streaming.sandwich import sandwich_root
+from oddsmith._streaming.squares import estimate_of_moments
 from oddsmith._streaming.stream import Stream
 
 
@@ -36,16 +37,22 @@ def streamed_glm(
     sample, is_sampling = stream.sample, weight_kind == "sampling"
     if is_sampling and weights is not None and sample.weights is None:
         raise ValueError("for sampling weights, give the response as successes and failures")
-    found, coordinates, proof = estimate(stream)
+    if cov == "model" and is_sampling:
+        cov = "HC0"
+    moments, proof = stream.survey.moments if cov in ("model", None) else None, None
+    quick = moments and estimate_of_moments(moments, sample.recipe, family, stream.n_threads)
+    if quick:
+        found, level = quick
+    else:
+        found, coordinates, proof = estimate(stream)
+        level = coordinates.level
     totals, root = stream.totals, None
     scale = totals.n_counted / totals.n_obs if is_sampling else 1.0
     n_obs = totals.n_counted if is_sampling else totals.n_obs
-    if cov == "model" and is_sampling:
-        cov = "HC0"
     if cov not in ("model", None):
         root = sandwich_root(stream, coordinates, found, Sandwich(str(cov), not is_sampling), n_obs)
 
-    fields = found.fields(coordinates.level, totals.floor, n_obs, root, scale)
+    fields = found.fields(level, totals.floor, n_obs, root, scale)
     if cov is None:
         fields["_root"] = None
         fields.pop("se", None)

@@ -41,7 +41,13 @@ def streamed_path(
     if relax:
         raise ValueError("relax needs the data in memory; refit the selected columns with om.glm")
     stream = Stream(X, y, family, n_threads, every_level=True, **data)
-    sample, threads = stream.sample, stream.n_threads
+    return _path(stream, grid, penalty_options, stream.survey.moments)
+
+
+def _path(
+    stream: Stream, grid: Grid, penalty_options: tuple[Any, ...], surveyed: Moments | None
+) -> Path:
+    sample, family, threads = stream.sample, stream.family, stream.n_threads
     recipe, intercept = sample.recipe, sample.recipe.intercept
     n_outputs = len(sample.classes or ()) if family.name == "multinomial" else 1
     if (size := (recipe.n_columns + intercept) * n_outputs) > MAX_COEFFICIENTS:
@@ -52,7 +58,7 @@ def streamed_path(
     penalty = read_penalty(recipe, *penalty_options)
     rough = Objective(sample, family, penalty, threads)
     coordinates = Coordinates(family, rough.design.shift, rough.level, baseline=False)
-    moments = _without_rounding(stream.sum(coordinates, _moments, Moments.merged))
+    moments = _without_rounding(surveyed or stream.sum(coordinates, _moments, Moments.merged))
     # These few rows have the data's scales, and for a Gaussian response its whole path.
     fitter = Fitter(compress(moments, recipe, threads), find_family("gaussian"), penalty, threads)
     null, null_loss = null_fit(stream, coordinates)
@@ -68,6 +74,8 @@ def streamed_path(
         df, lams = found.df, lams[: len(found.loss)]
         if is_sound(found, moments, intercept, 1e-9):
             found = restore(found, moments, intercept)
+        elif surveyed:  # More passes are needed, and none could be checked against the survey.
+            return _path(stream, grid, penalty_options, None)
         else:  # A nearly exact fit leaves less than the rounding in the cross-products.
             found = solver.solve(lams)._replace(df=df)
     else:

@@ -38,8 +38,9 @@ class Sample(NamedTuple):
         n_counted = rows.count if counted is None else len(counted)
         share = min(size / max(n_counted, 1), 1.0)
         # One row from each of `size` stretches, so that the draws come in order.
-        edges = np.linspace(0, n_counted, min(size, n_counted) + 1).astype(np.intp)
-        drawn = edges[:-1] + (np.diff(edges) * rng.random(len(edges) - 1)).astype(np.intp)
+        size = min(size, n_counted)
+        edges = np.arange(size + 1) * n_counted // max(size, 1)
+        drawn = edges[:-1] + ((edges[1:] - edges[:-1]) * rng.random(size)).astype(np.intp)
         drawn = drawn if counted is None else counted[drawn]
         kept = _with_witnesses(drawn, marks, counted, rows.count)
         is_drawn = np.zeros(rows.count, np.bool_)

@@ -16,7 +16,7 @@ from oddsmith._streaming.pieces import Coordinates, Piece
 from oddsmith._streaming.reading import Reader, problem_of, split_extras
 from oddsmith._streaming.sources import Batch, combine, open_source
 from oddsmith._streaming.survey import survey
-from oddsmith._streaming.totals import Totals, totals_of
+from oddsmith._streaming.totals import Totals, totals_of, totals_of_moments
 
 Result = TypeVar("Result")
 
@@ -34,7 +34,10 @@ class _Tally(NamedTuple):
 
 
 class Stream:
-    """`sample` is a Problem with the whole data's recipe. The first pass also finds `totals`."""
+    """`sample` is a Problem with the whole data's recipe. The first pass also finds `totals`.
+
+    Until then they come from the survey's `moments`, if it has any.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,10 @@ class Stream:
 
     @property
     def totals(self) -> Totals:
-        assert self._first is not None and self._first.totals is not None
+        if self._first is None:
+            assert self.survey.moments is not None
+            return totals_of_moments(self.survey.moments, self.survey.n_counted, self.target.level)
+        assert self._first.totals is not None
         return self._first.totals
 
     def sum(

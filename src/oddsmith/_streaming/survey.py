@@ -17,10 +17,12 @@ from oddsmith._input.response import Outcome, response_parts
 from oddsmith._input.syntax import Node, spell, walk
 from oddsmith._input.vectors import check_finite
 from oddsmith._kernels.columns import are_complete
+from oddsmith._penalised.compress import Moments
 from oddsmith._streaming.constants import Rule
 from oddsmith._streaming.reading import Part, Reader
 from oddsmith._streaming.sample import Sample, stacked
 from oddsmith._streaming.sources import Batch, Source, place_of, renumbered
+from oddsmith._streaming.squares import moments_of_part
 
 SAMPLE_ROWS = 2**15
 _SAMPLE_VALUES = 2**21
@@ -29,7 +31,10 @@ _MAX_LEVELS = 20_000
 
 
 class Survey(NamedTuple):
-    """`is_final` is false if something could not be evaluated without the constants in `rules`."""
+    """`is_final` is false if something could not be evaluated without the constants in `rules`.
+
+    `moments` are those of a Gaussian response and plain numeric columns.
+    """
 
     n_given: int
     n_rows: int = 0
@@ -39,6 +44,8 @@ class Survey(NamedTuple):
     is_final: bool = True
     names: tuple[str, ...] = ()
     y_name: str = "y"
+    moments: Moments | None = None
+    n_counted: int = 0
 
     def merged(self, other: Survey) -> Survey:
         if not (self.n_rows and other.n_rows):
@@ -46,7 +53,12 @@ class Survey(NamedTuple):
         samples = self.samples + other.samples
         if len(samples) > 64 or sum(len(sample.keys) for sample in samples) > 2 * self.size:
             samples = (_thinned(stacked(samples), self.size),)
+        ours, theirs, moments = self.moments, other.moments, None
+        if ours and theirs and (self.names, len(ours.mean)) == (other.names, len(theirs.mean)):
+            moments = ours.merged(theirs)
         return self._replace(
+            moments=moments,
+            n_counted=self.n_counted + other.n_counted,
             n_given=self.n_given + other.n_given,
             n_rows=self.n_rows + other.n_rows,
             samples=samples,
@@ -118,27 +130,30 @@ def _survey_batch(reader: Reader, constants: Constants, n_threads: int, batch: B
     values |= zip(("y", "failures"), rows.observed, strict=False)
     values |= {key: v for key in ("weights", "offset") if (v := getattr(rows, key)) is not None}
     width = len(values)
+    moments = moments_of_part(part, n_threads) if reader.family == "gaussian" else None
     if part.matrix is not None:
-        values["X"] = _finite_block(part, n_threads)
+        values["X"] = _finite_block(part, moments is not None, n_threads)
         width += values["X"].size // rows.count
     marks, rules, is_final = _examine(part, reader.family, constants)
 
     size = min(SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _FEW_ROWS))
     if reader.family == "gaussian":  # A rough start will do for one exact step.
-        size = min(size, _FEW_ROWS)
+        size = min(_FEW_ROWS, size if moments is None else 16 * width)
     share = size // batch.at_least + 1
     sample = _limited(Sample.of_batch(values, marks, rows, batch, share), share)
+    n_counted = rows.count if rows.weights is None else int(np.count_nonzero(rows.weights))
     return Survey(
         rows.given, rows.count, (sample,), size, rules,
-        is_final, part.names, part.y_name,
+        is_final, part.names, part.y_name, moments, n_counted,
     )  # fmt: skip
 
 
-def _finite_block(part: Part, n_threads: int) -> Any:
+def _finite_block(part: Part, is_known: bool, n_threads: int) -> Any:
     assert part.matrix is not None
     blocks, n_rows, n_columns = part.matrix
     block: Any = blocks[0] if blocks else np.empty((n_rows, 0))
-    if not are_complete([block if isinstance(block, np.ndarray) else block.data], n_threads):
+    values = block if isinstance(block, np.ndarray) else block.data
+    if not (is_known or are_complete([values], n_threads)):
         refuse_non_finite(part.matrix, Recipe(False, n_columns, Outcome("y", None)), part.rows.kept)
     return block
 

@@ -12,6 +12,7 @@ from oddsmith._families import Family
 from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem
 from oddsmith._matrix import Floats, Matrix
+from oddsmith._penalised.compress import Moments
 from oddsmith._streaming.pieces import Coordinates, Piece
 
 
@@ -58,6 +59,13 @@ def totals_of(piece: Piece, family: Family, start: Floats | float) -> Totals:
         count_observations(problem), n_counted, loss.total_weight, family.floor(problem), constant,
         response, value, float(slopes.sum()),
     )  # fmt: skip
+
+
+def totals_of_moments(moments: Moments, n_counted: int, level: float) -> Totals:
+    weight, mean = moments.weight, float(moments.origin[-1] - level + moments.mean[-1])
+    value = (float(moments.scatter[-1, -1]) + weight * mean**2) / 2
+    n_obs = n_counted if weight == n_counted else weight
+    return Totals(n_obs, n_counted, weight, 0, 0, np.array([weight * mean]), value, -weight * mean)
 
 
 def null_from_totals(
