@@ -5,6 +5,7 @@ This is compiled because, in Python, it would take a third of a small fit's time
 
 cimport cython
 cimport numpy as cnp
+from cpython.type cimport PyType_GenericNew
 from libc.math cimport NAN, isnan, sqrt
 from libc.string cimport memcpy
 
@@ -15,8 +16,12 @@ from oddsmith._kernels.loss cimport Loss
 
 from oddsmith._errors import ConvergenceError, require_memory
 from oddsmith._kernels.elementwise import row_lengths
+from oddsmith._kernels.pool import thread_count
 
 cnp.import_array()
+
+cdef extern from "Python.h":
+    int PyObject_GenericSetDict(object, object, void*) except -1
 
 MAX_INFLATION = 1e6  # Beyond this, normal equations cost standard errors their eighth digit.
 
@@ -93,7 +98,9 @@ cdef class Estimate:
             doubles(coef, cnp.PyArray_SIZE(coef))[0] += level
         return read_only(coef.T if self.loss.coupled else cnp.PyArray_Ravel(coef, cnp.NPY_CORDER))
 
-    def fields(self, double level, double floor, n_obs, other_root=None, double scale=1):
+    def fields(
+        self, problem, family, double level, double floor, n_obs, other_root=None, double scale=1
+    ):
         """Return the fields of a Fit that follow from this estimate, whose root it uses up.
 
         `floor` is the loss of a perfect fit, and `scale` multiplies the weights. `other_root`
@@ -114,7 +121,9 @@ cdef class Estimate:
         fields["deviance"] = 2 * (value - scale * floor)
         fields["null_deviance"] = 2 * scale * max(self.null_value - floor, 0)
         fields["n_obs"], fields["rank"], fields["dispersion"] = n_obs, rank, dispersion
-        fields["iterations"] = self.iterations
+        fields["iterations"], fields["firth"] = self.iterations, False
+        fields["recipe"], fields["_family"] = problem.recipe, family
+        fields["n_dropped"] = problem.n_dropped
         if self.is_regular and not (root is None or self.loss.coupled or isnan(dispersion)):
             fields["se"] = read_only(row_lengths(root))
         return fields
@@ -123,8 +132,15 @@ cdef class Estimate:
 # A copy of this is quicker to fill than a dictionary that has to grow.
 cdef dict BLANK = dict.fromkeys([
     "coef", "recipe", "_family", "deviance", "null_deviance", "loglik", "n_obs", "rank",
-    "dispersion", "iterations", "firth", "_root",
+    "dispersion", "iterations", "firth", "_root", "n_dropped",
 ])
+
+
+def with_fields(type kind not None, dict fields not None):
+    """Make an object that takes over `fields`. A frozen dataclass's constructor is slow."""
+    result = PyType_GenericNew(kind, (), None)
+    PyObject_GenericSetDict(result, fields, NULL)
+    return result
 
 
 cdef cnp.ndarray read_only(cnp.ndarray array):
@@ -147,7 +163,10 @@ cpdef null_intercepts(target):
 def first_estimate(
     problem, target, bint firth, bint want_root, n_threads, bint whole, bint as_bread
 ):
-    """Run at full speed. Also return the Attempt, if its estimate cannot be trusted."""
+    """Run at full speed. Also return the Attempt, if its estimate cannot be trusted.
+
+    `whole` is as for a Design. `as_bread` says that the root is for a sandwich.
+    """
     cdef Loss loss = <Loss?>target.loss
     matrix, intercept = problem.matrix, problem.recipe.intercept
     cdef Py_ssize_t size = (<Py_ssize_t>matrix.n_columns + <bint>intercept) * loss.n_outputs
@@ -156,6 +175,11 @@ def first_estimate(
             48.0 * size * size, f"an unpenalised fit of {size:,} coefficients",
             "; om.path and om.elastic_net need no such matrix",
         )
+    # Asking the system for its cores would cost a fit this small, which has one task, 2%.
+    if n_threads is None and not firth and <double>loss.n_rows * (size + 20) * max(size, 4) < 48e4:
+        n_threads = 1
+    else:
+        n_threads = thread_count(n_threads)
     design = Design(matrix, intercept, n_threads, True, loss.row_weights, whole)
     cdef Attempt first = Attempt(design, loss, null_intercepts(target) if intercept else 0.0, firth)
     if as_bread:  # A sandwich doubles the root's error.

@@ -10,13 +10,13 @@ import numpy as np
 from oddsmith._errors import SeparationWarning
 from oddsmith._families import Family, find_family
 from oddsmith._glm.covariance import SANDWICHES, Sandwich, augmented_root, sandwich_root
-from oddsmith._glm.estimate import estimate, mark_irregular
+from oddsmith._glm.estimate import estimate_again, mark_irregular
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.training import as_sample, count_observations
 from oddsmith._input import Problem, prepare
 from oddsmith._input.factors import listed
+from oddsmith._kernels.estimate import first_estimate, with_fields
 from oddsmith._kernels.firth import Firth
-from oddsmith._kernels.pool import thread_count
 from oddsmith._options import y_or_data
 from oddsmith._streaming.detect import is_streamed
 
@@ -116,8 +116,7 @@ def glm(
             problem = as_sample(problem)
         if cov is not None:
             sandwich = Sandwich.of(problem, cov, weight_kind)
-    threads = thread_count(n_threads)
-    fit = fit_problem(problem, distribution, firth, cov is not None, threads, sandwich, origin)
+    fit = fit_problem(problem, distribution, firth, cov is not None, n_threads, sandwich, origin)
     return fit if fit._direction is None else with_warning(fit)
 
 
@@ -151,7 +150,7 @@ def fit_problem(
     family: Family,
     firth: bool,
     want_cov: bool,
-    n_threads: int,
+    n_threads: int | None,
     sandwich: Sandwich | None = None,
     origin: dict[str, Any] | None = None,
 ) -> Fit:
@@ -160,10 +159,12 @@ def fit_problem(
     `origin` holds the Fit's fields that say where the weights and clusters came from.
     """
     target = family.target(problem)
-    found = estimate(
-        problem, target, firth=firth, want_root=want_cov, n_threads=n_threads,
-        whole=sandwich is None, as_bread=sandwich is not None,
-    )  # fmt: skip
+    is_robust = sandwich is not None
+    found, doubtful = first_estimate(
+        problem, target, firth, want_cov, n_threads, not is_robust, is_robust
+    )
+    if doubtful is not None:
+        found = estimate_again(problem, found, doubtful, firth, want_cov)
     floor, n_obs, root = family.floor(problem), count_observations(problem), None
     if origin and origin.get("weight_kind") == "sampling":
         n_obs = round(n_obs)
@@ -172,10 +173,8 @@ def fit_problem(
     elif firth and want_cov and (family.name, family.link) == ("binomial", "logit"):
         root = augmented_root(found)
 
-    fields = found.fields(target.level, floor, n_obs, root)
-    fields["recipe"], fields["_family"], fields["firth"] = problem.recipe, family, False
+    fields = found.fields(problem, family, target.level, floor, n_obs, root)
     fields["loglik"] = family.log_likelihood(problem, floor + fields["deviance"] / 2)
-    fields["n_dropped"] = problem.n_dropped
     if not found.is_regular:
         mark_irregular(fields, found, problem)
     if firth:
@@ -185,4 +184,4 @@ def fit_problem(
         fields |= {"cov_type": sandwich.kind, "n_clusters": sandwich.n_clusters}
     elif not want_cov:
         fields["cov_type"] = None
-    return Fit._of(fields | origin if origin else fields)
+    return with_fields(Fit, fields | origin if origin else fields)

@@ -23,22 +23,17 @@ from oddsmith._results import read_only
 
 
 def estimate(
-    problem: Problem,
-    target: Target,
-    *,
-    firth: bool,
-    want_root: bool,
-    n_threads: int,
-    whole: bool = False,
-    as_bread: bool = False,
+    problem: Problem, target: Target, *, firth: bool, want_root: bool, n_threads: int
 ) -> Estimate:
-    """With `whole`, the result's design may be one that cannot read a choice of its columns.
+    """Return an estimate whose design can read any choice of its columns."""
+    found, doubtful = first_estimate(problem, target, firth, want_root, n_threads, False, False)
+    return found if doubtful is None else estimate_again(problem, found, doubtful, firth, want_root)
 
-    `as_bread` says that the root is for a sandwich.
-    """
-    found, doubtful = first_estimate(problem, target, firth, want_root, n_threads, whole, as_bread)
-    if doubtful is None:
-        return found
+
+def estimate_again(
+    problem: Problem, found: Estimate, doubtful: Attempt, firth: bool, want_root: bool
+) -> Estimate:
+    """Go on from what `first_estimate` could not vouch for."""
     refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
     basis, last, separation = _with_care(problem, found.basis, doubtful, firth, want_root)
     return Estimate(

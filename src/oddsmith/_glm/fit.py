@@ -73,13 +73,6 @@ class Fit(Model):
     _weights_column: str | None = None
     _cluster_column: str | None = None
 
-    @staticmethod
-    def _of(fields: dict[str, Any]) -> Fit:
-        """Take over `fields`. A frozen dataclass's constructor would cost a small fit 10%."""
-        fit = object.__new__(Fit)
-        object.__setattr__(fit, "__dict__", fields)
-        return fit
-
     @cached_property
     def se(self) -> Floats:
         """Standard errors, shaped as `coef`: NaN where aliased, infinite where separated."""

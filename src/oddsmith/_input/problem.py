@@ -159,14 +159,16 @@ def of_clean_arrays(
     if type(intercept) is not bool or (response := clean_response(X, y, family)) is None:
         return None
     (y, classes), (n_rows, n_columns) = response, X.shape
-    recipe = _recipe_of_arrays(intercept, n_columns, family, *classes or ())
+    low, high = classes or (None, None)
+    recipe = _recipe_of_arrays(intercept, n_columns, family, low, high)
     matrix = _new(Matrix, ((X,), n_rows, n_columns))
     return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))
 
 
 @lru_cache(maxsize=64, typed=True)
-def _recipe_of_arrays(intercept: bool, n_columns: int, family: str, *classes: Any) -> Recipe:
-    return Recipe(intercept, n_columns, Outcome("y", family, classes or None, False, None))
+def _recipe_of_arrays(intercept: bool, n_columns: int, family: str, low: Any, high: Any) -> Recipe:
+    classes = None if low is None else (low, high)
+    return Recipe(intercept, n_columns, Outcome("y", family, classes, False, None))
 
 
 def check_options(family: Any, missing: Any, intercept: Any) -> None:

@@ -1,5 +1,6 @@
-from typing import Any
+from typing import Any, TypeVar
 
+from oddsmith._families import Family
 from oddsmith._glm.separation import Separation
 from oddsmith._input import Problem
 from oddsmith._kernels.attempt import Attempt
@@ -7,6 +8,8 @@ from oddsmith._kernels.design import Design
 from oddsmith._kernels.loss import Loss
 from oddsmith._kernels.target import Target
 from oddsmith._matrix import Floats, Mask, Matrix
+
+_Result = TypeVar("_Result")
 
 MAX_INFLATION: float
 
@@ -52,6 +55,8 @@ class Estimate:
     def coefficients(self, level: float) -> Floats: ...
     def fields(
         self,
+        problem: Problem,
+        family: Family,
         level: float,
         floor: float,
         n_obs: float,
@@ -59,13 +64,14 @@ class Estimate:
         scale: float = 1,
     ) -> dict[str, Any]: ...
 
+def with_fields(kind: type[_Result], fields: dict[str, Any]) -> _Result: ...
 def null_intercepts(target: Target) -> Floats | float: ...
 def first_estimate(
     problem: Problem,
     target: Target,
     firth: bool,
     want_root: bool,
-    n_threads: int,
+    n_threads: int | None,
     whole: bool,
     as_bread: bool,
 ) -> tuple[Estimate, Attempt | None]: ...

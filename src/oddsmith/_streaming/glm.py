@@ -11,6 +11,7 @@ from oddsmith._glm.covariance import Sandwich
 from oddsmith._glm.estimate import mark_irregular
 from oddsmith._glm.fit import Fit
 from oddsmith._input import Problem
+from oddsmith._kernels.estimate import with_fields
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._streaming.estimate import estimate
 from oddsmith._streaming.sandwich import sandwich_root
@@ -52,7 +53,7 @@ def streamed_glm(
     if cov not in ("model", None):
         root = sandwich_root(stream, coordinates, found, Sandwich(str(cov), not is_sampling), n_obs)
 
-    fields = found.fields(level, totals.floor, n_obs, root, scale)
+    fields = found.fields(sample, family, level, totals.floor, n_obs, root, scale)
     if cov is None:
         fields["_root"] = None
         fields.pop("se", None)
@@ -60,19 +61,17 @@ def streamed_glm(
         mark_irregular(fields, found, sample if proof is None else _lengths(sample, proof.squares))
     scaled = totals._replace(n_obs=n_obs, constant=scale * totals.constant)
     value = scale * max(found.value, totals.floor)
-    return Fit._of(
+    return with_fields(
+        Fit,
         fields
         | {
-            "recipe": sample.recipe,
-            "_family": family,
             "loglik": scaled.log_likelihood(sample, family, value),
-            "firth": False,
             "cov_type": cov,
             "n_dropped": stream.survey.n_given - stream.survey.n_rows,
             "weight_kind": weight_kind,
             "_weighted": weights is not None,
             "_weights_column": weights if isinstance(weights, str) else None,
-        }
+        },
     )
 
 
