@@ -218,22 +218,18 @@ cdef inline void combine_lanes(
     const double** columns, int n_columns, vec* coef, int n_outputs, double* out,
     Py_ssize_t out_step, bint adding, Py_ssize_t at, Py_ssize_t remaining,
 ) noexcept nogil:
+    """The terms are added in order: neighbours often cancel, as raw powers' do."""
     cdef vec sums[3]
     cdef vec value
-    # One output's many columns go in two chains of additions: one would stall the processor.
-    cdef int j, k, n_chains = 2 if n_columns > 4 else 1
+    cdef int j, k
+    for k in range(n_outputs):
+        sums[k] = load_some(out + k * out_step + at, remaining) if adding else splat(0)
     for j in range(n_columns):
         value = load_some(columns[j] + at, remaining)
         for k in range(n_outputs):
-            if j < n_chains:
-                sums[k + j] = coef[k * n_columns + j] * value
-            else:
-                sums[k + j % n_chains] = sums[k + j % n_chains] + coef[k * n_columns + j] * value
+            sums[k] = sums[k] + coef[k * n_columns + j] * value
     for k in range(n_outputs):
-        value = sums[k] + sums[k + 1] if n_chains == 2 else sums[k]
-        if adding:
-            value = value + load_some(out + k * out_step + at, remaining)
-        store_some(out + k * out_step + at, value, remaining)
+        store_some(out + k * out_step + at, sums[k], remaining)
 
 
 cdef inline void combine_block(
