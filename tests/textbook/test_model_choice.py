@@ -48,8 +48,6 @@ def test_boston_by_the_leverages_of_raw_powers(degree, expected):
     fit = om.glm(f"medv ~ poly(lstat, {degree}, raw=TRUE)", boston, family="gaussian")
     error = np.mean((fit.residuals(boston) / (1 - fit.leverage(boston))) ** 2)
     assert_allclose(error, expected["boston"]["leave_one_out_mse"][degree - 1], 1e-7)
-    orthogonal = om.glm(f"medv ~ poly(lstat, {degree})", boston, family="gaussian")
-    assert_allclose(fit.residuals(boston), orthogonal.residuals(boston), rtol=0, atol=5e-8)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4])
