@@ -13,6 +13,7 @@ from oddsmith._kernels.arrays cimport aligned, doubles, resized
 from oddsmith._kernels.compressed_gram cimport CACHED_WIDTH
 from oddsmith._kernels.design cimport Plan, selection_of
 from oddsmith._kernels.gram cimport Gram, gram
+from oddsmith._kernels.loss cimport is_constant
 from oddsmith._kernels.products cimport Grid, mirror, sum_of, weighted_square
 from oddsmith._kernels.simd cimport (
     LANES,
@@ -79,10 +80,6 @@ cdef void apply_loss(
         summary.curvature += sum_of(rows.curvature + k * n_rows + start, count)
     if not rows.share:
         summary.bend += weighted_square(changes, rows.curvature + start, count)
-
-
-cdef inline bint is_constant(const double* values, Py_ssize_t count) noexcept nogil:
-    return count > 0 and not memcmp(values, values + 1, (count - 1) * sizeof(double))
 
 
 cdef cnp.ndarray aligned_zeros(int n_dimensions, cnp.npy_intp* shape):

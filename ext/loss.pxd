@@ -1,4 +1,5 @@
 cimport numpy as cnp
+from libc.string cimport memcmp
 
 from oddsmith._kernels.simd cimport vec
 
@@ -10,6 +11,10 @@ cdef struct Derivatives:
     double* slope
     double* curvature
     double* share  # Outputs k and m are coupled by -weight * share[k] * share[m].
+
+
+cdef inline bint is_constant(const double* values, Py_ssize_t count) noexcept nogil:
+    return count > 0 and not memcmp(values, values + 1, (count - 1) * sizeof(double))
 
 
 cdef class Loss:

@@ -3,7 +3,6 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.string cimport memcmp
 
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.simd cimport (
@@ -157,7 +156,7 @@ cdef inline double each_row(
     cdef Py_ssize_t i, run, end, rest, whole = stop - (stop - start) % LANES
     for run from start <= run < whole by RUN:
         end = min(run + RUN, whole)
-        if offset or memcmp(eta + run, eta + run + 1, (end - run - 1) * sizeof(double)):
+        if offset or not is_constant(eta + run, end - run):
             for i from run <= i < end by LANES:
                 store(out.curvature + i, first(with_offset(offset, eta, i, LANES)))
         else:  # Every fit starts from the intercept alone.
