@@ -99,15 +99,13 @@ class Training:
             self._require("deviance", math.nan, fit.deviance)
         self._require("deviance", 2 * max(found.value - self.floor, 0), fit.deviance, 1e-7)
         # Columns that were rescaled or swapped leave the deviance as it was.
-        coef = found.basis.user_coefficients(found.coef)
-        coef[:, 0] += self.target.level
+        coef, fitted = found.coefficients(self.target.level).T.ravel(), fit.coef.T.ravel()
         assert found.root is not None
-        root = found.basis.to_user(found.root.reshape(*found.coef.shape, -1).copy())
+        spread = row_lengths(found.root_for_user(found.root.copy()))
         unit = math.sqrt(fit.null_deviance) if fit.family == "gaussian" else 1.0
-        slack = 1e-6 * (np.abs(coef) + unit * np.sqrt(np.vecdot(root, root))).ravel()
-        fitted = fit.coef.T.ravel()
-        for j in np.flatnonzero(np.isfinite(fitted) & (np.abs(coef.ravel() - fitted) > slack)):
-            self._require(f"coefficient of {fit._labels[j]}", coef.flat[j], fitted[j])
+        slack = 1e-6 * (np.abs(coef) + unit * spread)
+        for j in np.flatnonzero(np.isfinite(fitted) & (np.abs(coef - fitted) > slack)):
+            self._require(f"coefficient of {fit._labels[j]}", coef[j], fitted[j])
         return found
 
     def evaluated(self, evaluate: Callable[[Floats], tuple[float, _Result]]) -> _Result:
