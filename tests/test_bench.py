@@ -172,6 +172,21 @@ def test_the_sweep_reports_a_form_that_changes_the_answer():
     assert (first.fastest.status, second.ratio) == ("cut off", None)
 
 
+def test_the_sweep_times_a_floor_on_each_form():
+    seen = set()
+    job = Job(
+        "toy",
+        lambda data: (lambda: 0, float),
+        floor=lambda data: lambda: seen.add(data.X.dtype.name),
+        shapes=[(9, 2)],
+        forms=["C", "float32"],
+        kinds=["whole"],
+        real=[],
+    )
+    assert all(cell.floor for cell in sweep.run(job, sweep.Settings(budget=0)))
+    assert seen == {"float64", "float32"}
+
+
 def test_the_chart_shows_the_measured_ratio():
     rows = [Row("oddsmith", "ours", 2, ratio=7.25, target=8), Row("oddsmith", "ours", 1, ratio=3.0)]
     results = [asdict(contest.Result("glm-tall", (1_000, 50), 0, "error", 1e-7, rows))]

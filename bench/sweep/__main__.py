@@ -41,6 +41,8 @@ def line(cell: Cell) -> str:
     if best:
         bound = ">" * (best.status == "cut off")
         text += f"{bound + f'{cell.ratio:.1f}x':>9}  {best.contestant} {duration(best.seconds)}"
+    if cell.floor:
+        text += f"  floor {duration(cell.floor)}"
     others = [row for row in cell.peers if row.status in ("failed", "inaccurate")]
     return text + "".join(
         f"  [{row.contestant} {row.status}: {row.note[:60] or f'{row.error or 0:.0e}'}]"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import timeit
 from typing import Any
 
 from bench import contest, store
@@ -16,6 +17,7 @@ from bench.process import Local, Worker, installed, runs_here
 from bench.spec import Contestant, Data
 from bench.sweep import forms, samples
 from bench.sweep.spec import Job
+from bench.worker import fastest
 
 # BLAS threads spin for a while after a call, which would slow whoever is timed next.
 _SETTLING_SECONDS = 0.12
@@ -34,13 +36,14 @@ class Settings:
 
 @dataclass
 class Cell:
-    """Our time for one job, sample and form, and the rows of its peers."""
+    """Our time for one job, sample and form, the rows of its peers, and the floor's seconds."""
 
     job: str
     sample: str
     form: str
     ours: Row
     peers: list[Row]
+    floor: float | None = None
 
     @property
     def fastest(self) -> Row | None:
@@ -98,9 +101,9 @@ def run(job: Job, settings: Settings) -> Iterator[Cell]:
             apart = "formula" in wanted and job.formula_peers
             by_formula = sitting.peers(job.formula_peers, framed) if apart else None
             by_array = sitting.peers(job.peers, data) if wanted != ["formula"] or not apart else []
-            for form, row in ours.items():
+            for form, (row, floor) in ours.items():
                 peers = by_formula if form == "formula" and apart else by_array
-                yield Cell(job.name, name, form, row, peers)
+                yield Cell(job.name, name, form, row, peers, floor)
 
 
 class _Sitting:
@@ -120,10 +123,15 @@ class _Sitting:
     def _attempt(self, worker: Any, blank: Row, limit: float, tol: float | None) -> Row:
         return contest.attempt(worker, blank, self._error, self.job.bar, limit, tol)
 
-    def ours(self, data: Data) -> Row:
+    def ours(self, data: Data) -> tuple[Row, float | None]:
         worker = Local(lambda data, tol: self.job.ours(data), data, self.settings.budget)
         time.sleep(_SETTLING_SECONDS * (not self.answers))
-        return self._attempt(worker, Row("oddsmith", "ours", self.cores), self.settings.limit, None)
+        row = self._attempt(worker, Row("oddsmith", "ours", self.cores), self.settings.limit, None)
+        if self.job.floor is None:
+            return row, None
+        call = self.job.floor(data)
+        first = timeit(call, number=1)
+        return row, fastest(call, first, self.settings.budget + 2 * first)
 
     def peers(self, contestants: Sequence[Contestant], data: Data) -> list[Row]:
         rows: list[Row] = []

@@ -43,6 +43,8 @@ class Job:
     # The likely fastest first: it sets the time limit of the rest.
     peers: Sequence[Contestant] = ()
     formula_peers: Sequence[Contestant] = ()
+    # Given the sample in one form, a call that does only the work that nobody could avoid.
+    floor: Callable[[Data], Callable[[], Any]] | None = None
     family: str = "binomial"
     # Untimed: add fields to a sample, such as a grid or a cutoff, before anyone sees it.
     extend: Callable[[Data], None] = lambda data: None
