@@ -4,26 +4,45 @@ Coordinate descent crawls on correlated columns and cannot use threads. Here it 
 pick the coordinates that enter, so that of several equal columns only the first does.
 """
 
-from libc.math cimport INFINITY, copysign, fabs, sqrt
+from libc.math cimport INFINITY, copysign, sqrt
 from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
-from oddsmith._kernels.arrays cimport resized
+from oddsmith._kernels.arrays cimport aligned, resized
 from oddsmith._kernels.design cimport Selection
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
-from oddsmith._kernels.penalty cimport is_smooth_at, penalty_slope
+from oddsmith._kernels.penalty cimport Penalty
 from oddsmith._kernels.products cimport add_multiple
 from oddsmith._kernels.quadratic cimport FINISHED, SWEEP_KINKS, SWEEP_NONE
-from oddsmith._kernels.storage cimport Column, entry, sparse_dot
+from oddsmith._kernels.simd cimport (
+    LANES,
+    as_bits,
+    as_vec,
+    bits,
+    choose,
+    lane,
+    larger,
+    largest,
+    less,
+    load,
+    magnitude,
+    prefetch_near,
+    splat,
+    store,
+    total,
+)
+from oddsmith._kernels.storage cimport Column, entry
 
 cdef extern from "always_inline.h":
     pass
 
 cdef enum:
     SHORT = 24  # A sparse column with up to this many entries costs more to find than to read.
-    MAX_PACKED = 1 << 20  # Longer ones are packed too, up to about this many entries in all.
+    MAX_PACKED = 1 << 20  # Longer ones are packed too, up to about this many entries in all,
+    LONGEST = 2047  # and this many each.
+    MEMBER_WORK = 4  # What a member costs a pass, in entries.
     PATIENCE = 200  # Steps after which what is `acceptable` will do.
 
 
@@ -45,7 +64,7 @@ cdef class ConjugateModel(ResidualModel):
         if self.rounds == 1:
             enlist(self)
         self.row_slopes(self.change)
-        read_design(self, False)
+        read_design(self, self.change, False)
         run_chunks(self, slopes_of_chunk)
         self.remaining = estimate_remaining(self, self.sums)
         cdef double allowed = max(self.tolerance, self.acceptable * (self.rounds > PATIENCE))
@@ -56,7 +75,7 @@ cdef class ConjugateModel(ResidualModel):
             self.gain += self.gains[self.rounds % HISTORY]
             return SWEEP_NONE
         for i in range(self.n_members):
-            self.coef[self.members[i].index] = self.members[i].coef
+            self.coef[self.members[i]] = lane(self.slices[i // LANES].coef, i % LANES)
         if self.profiled:
             self.coef[0] -= self.state[self.length - 1] / self.total_curvature
         return FINISHED
@@ -72,7 +91,7 @@ cdef inline Py_ssize_t packed_length(ConjugateModel self, Py_ssize_t i) noexcept
     if not column.rows or self.length > INT32_MAX:
         return 0
     cdef Py_ssize_t count = column.bands[self.likelihood.design.n_bands]
-    return count if count <= SHORT or count * self.size <= MAX_PACKED else 0
+    return count if count <= SHORT or count <= LONGEST and count * self.size <= MAX_PACKED else 0
 
 
 cdef void* carve(char** memory, Py_ssize_t n_bytes) noexcept nogil:
@@ -81,195 +100,253 @@ cdef void* carve(char** memory, Py_ssize_t n_bytes) noexcept nogil:
 
 
 cdef int allocate(ConjugateModel self, Py_ssize_t n_entries) except -1 nogil:
-    cdef Py_ssize_t count = self.n_members, n_vectors = 2 + self.n_chunks
-    self.block = resized(self.block, count * sizeof(Member) + 12 * n_entries + 8 * (
-        2 * (count + self.n_read) + n_vectors * self.length + self.n_outputs + 1
+    cdef Py_ssize_t n_slices = (self.n_members + LANES - 1) // LANES, count = n_slices * LANES
+    cdef Py_ssize_t n_vectors = 1 + self.n_chunks + (self.n_read > 0)
+    self.block = resized(self.block, 64 + n_slices * sizeof(Slice) + 12 * n_entries + 8 * (
+        4 * count + n_slices + self.size + self.n_read + n_vectors * self.length
+        + self.n_outputs + 2
     ))
-    cdef char* memory = <char*>self.block
-    self.members = <Member*>carve(&memory, count * sizeof(Member))
+    cdef char* memory = <char*>aligned(self.block)
+    self.slices = <Slice*>carve(&memory, n_slices * sizeof(Slice))
+    self.direction = <double*>carve(&memory, 8 * count)
+    self.reach = <double*>carve(&memory, 8 * count)
+    self.products = <double*>carve(&memory, 8 * count)
+    self.values = <double*>carve(&memory, 8 * n_entries)
+    self.members = <Py_ssize_t*>carve(&memory, 8 * count)
+    self.places = <Py_ssize_t*>memset(carve(&memory, 8 * self.size), -1, 8 * self.size)
+    self.entries = <Py_ssize_t*>carve(&memory, 8 * (n_slices + 1))
     self.starts = <Py_ssize_t*>carve(&memory, 8 * (self.n_outputs + 1))
     self.ids = <Py_ssize_t*>carve(&memory, 8 * self.n_read)
-    self.products = <double*>carve(&memory, 8 * self.n_read)
-    self.direction = <double*>memset(carve(&memory, 8 * count), 0, 8 * count)
-    self.reach = <double*>memset(carve(&memory, 8 * count), 0, 8 * count)
-    self.change = <double*>carve(&memory, 8 * n_vectors * self.length)
-    self.saved, self.buffers = self.change + self.length, self.change + 2 * self.length
-    self.values = <double*>carve(&memory, 8 * n_entries)
-    self.rows = <int32_t*>memory
+    self.saved = <double*>carve(&memory, 8 * n_vectors * self.length)
+    self.change, self.rows = self.saved + self.length, <int32_t*>memory
     return 0
 
 
 cdef int enlist(ConjugateModel self) except -1 nogil:
-    """Copy the coordinates into the order of the passes. Equal lengths make loops predictable."""
-    cdef Py_ssize_t places[SHORT + 1]
-    cdef Py_ssize_t entries[SHORT + 1]
-    cdef Py_ssize_t i, k, count, kind, n_entries = 0
+    """Copy the coordinates into slices. Sorted by length, those of a slice need little padding."""
+    cdef Py_ssize_t places[LONGEST + 2]
+    cdef Py_ssize_t i, k, count, n_entries = 0
     memset(places, 0, sizeof(places))
-    memset(entries, 0, sizeof(entries))
     for i in range(self.size):
         if self.diagonal[i] > 0:
-            count = packed_length(self, i)
-            places[min(count, <Py_ssize_t>SHORT)] += 1
-            entries[min(count, <Py_ssize_t>SHORT)] += count
-    self.n_read, self.n_members = places[0], 0
-    for kind in range(SHORT + 1):
-        places[kind], self.n_members = self.n_members, self.n_members + places[kind]
-        entries[kind], n_entries = n_entries, n_entries + entries[kind]
-    cdef Py_ssize_t work = n_entries + 4 * self.n_members
+            places[packed_length(self, i) + 1] += 1
+    for count in range(LONGEST + 1):
+        n_entries += count * places[count + 1]
+        places[count + 1] += places[count]
+    self.n_read, self.n_members = places[1], places[LONGEST + 1]
+    cdef Py_ssize_t work = n_entries + MEMBER_WORK * self.n_members
     self.n_chunks = 1 if work < 20000 else 2
     while self.n_chunks < MAX_CHUNKS and work > 8 * self.n_chunks * max(self.length, 10000):
         self.n_chunks *= 2
-    allocate(self, n_entries)
+    allocate(self, n_entries + 2 * LANES * LONGEST)
+    lay_out(self, places)
     for k in range(self.n_outputs):
         self.starts[k] = places[0]
         for i in range(self.size):
             if self.diagonal[i] > 0 and output_of(self, i) == k:
                 count = packed_length(self, i)
-                kind = min(count, <Py_ssize_t>SHORT)
-                add_member(self, i, places[kind], entries[kind], count)
-                places[kind] += 1
-                entries[kind] += count
+                self.members[places[count]], self.places[i] = i, places[count]
+                places[count] += 1
     self.starts[self.n_outputs] = self.n_read
-    i = n_entries = 0
-    for k in range(self.n_chunks):
-        self.chunks[k].first, self.chunks[k].first_entry = i, n_entries
-        while (n_entries + 4 * i) * self.n_chunks < work * (k + 1):
-            n_entries += self.members[i].count
-            i += 1
-        self.chunks[k].last = i
+    for i in range(self.n_members, (self.n_members + LANES - 1) // LANES * LANES):
+        pack_member(self, -1, i)
+    pool.run(pack_chunk, <void*>self, self.n_chunks, self.likelihood.design.n_threads)
     self.step = self.last_norm = 0
     self.earlier_flatness = min(self.flatness, 1.2 * self.earlier_flatness)
     self.flatness = 1
     return 0
 
 
-cdef inline void add_member(
-    ConjugateModel self, Py_ssize_t i, Py_ssize_t place, Py_ssize_t start, Py_ssize_t count
-) noexcept nogil:
-    cdef const Column* column = &self.likelihood.design.columns[self.columns[i]]
-    cdef Py_ssize_t k, offset = output_of(self, i) * self.n_rows
-    self.members[place] = Member(
-        self.penalties[i], self.coef[i], self.slopes[i],
-        1 / (self.diagonal[i] + self.penalties[i].l2), 0, i, count,
-    )
-    if not count:
-        self.ids[place] = self.columns[i]
-    for k in range(count):
-        self.rows[start + k], self.values[start + k] = column.rows[k] + offset, entry(column, k)
+cdef void lay_out(ConjugateModel self, const Py_ssize_t* places) noexcept nogil:
+    """From the first member of each length, place the slices' entries and cut equal chunks."""
+    cdef Py_ssize_t k, s, count = 0, n_slices = (self.n_members + LANES - 1) // LANES
+    self.entries[0] = self.chunks[0] = 0
+    for s in range(n_slices):
+        while places[count + 1] < min((s + 1) * LANES, self.n_members):
+            count += 1
+        self.entries[s + 1] = self.entries[s] + LANES * count
+    cdef Py_ssize_t work = self.entries[n_slices] + MEMBER_WORK * LANES * n_slices
+    s = 0
+    for k in range(1, self.n_chunks + 1):
+        while (self.entries[s] + MEMBER_WORK * LANES * s) * self.n_chunks < work * k:
+            s += 1
+        self.chunks[k] = s
 
 
-cdef inline double packed_dot(
-    const int32_t* rows, const double* values, Py_ssize_t count, const double* x
-) noexcept nogil:
+cdef int pack_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef const Py_ssize_t* places = (<ConjugateModel>context).places
+    cdef Py_ssize_t i, size = (<ConjugateModel>context).size
+    cdef Py_ssize_t n_chunks = (<ConjugateModel>context).n_chunks
+    for i in range(index * size // n_chunks, (index + 1) * size // n_chunks):
+        if places[i] >= 0:
+            pack_member(<ConjugateModel>context, i, places[i])
+    return 0
+
+
+cdef inline void pack_member(ConjugateModel self, Py_ssize_t i, Py_ssize_t place) noexcept nogil:
+    """Fill one lane with coordinate i or, for -1, with a coefficient that cannot move."""
+    cdef Py_ssize_t k, offset, s = place // LANES, at = self.entries[s] + place % LANES
+    cdef double[8] fields = [0, 0, 0, 0, 0, 0, 1, 0]  # A `Slice`'s.
     cdef Column column
-    column.rows, column.values = rows, values
-    return sparse_dot(&column, 0, count, x, NULL) if values else 0
+    if i >= 0:
+        column = self.likelihood.design.columns[self.columns[min(i + 8, self.size - 1)]]
+        prefetch_near(column.rows)
+        prefetch_near(column.values)
+        memcpy(fields, &self.penalties[i], sizeof(Penalty))
+        fields[4], fields[5] = self.coef[i], self.slopes[i]
+        fields[6] = 1 / (self.diagonal[i] + self.penalties[i].l2)
+        if place < self.n_read:
+            self.ids[place] = self.columns[i]
+        column = self.likelihood.design.columns[self.columns[i]]
+        offset = output_of(self, i) * self.n_rows
+        for k in range(packed_length(self, i)):
+            self.rows[at], self.values[at] = column.rows[k] + offset, entry(&column, k)
+            at += LANES
+    for k from at <= k < self.entries[s + 1] by LANES:
+        self.rows[k], self.values[k] = 0, 0
+    for k in range(8):
+        (<double*>(self.slices + s))[k * LANES + place % LANES] = fields[k]
+    self.direction[place], self.reach[place], self.products[place] = 0, INFINITY, 0
 
 
-cdef inline double kink_ahead(const Member* member, double direction) noexcept nogil:
-    cdef double bound = member.penalty.upper if direction > 0 else member.penalty.lower
-    return 0 if (member.penalty.l1 > 0) & (member.coef * direction < 0) else bound
+cdef inline vec smaller(vec a, vec b) noexcept nogil:
+    return choose(less(b, a), b, a)
 
 
-cdef inline double least_subgradient(const Member* member, double slope) noexcept nogil:
-    """At a kink: the objective's slope in the direction that descends, or 0 if neither does."""
-    cdef double b = member.coef
-    if b == 0:
-        slope = copysign(max(fabs(slope) - member.penalty.l1, 0.0), slope)
-    else:
-        slope += penalty_slope(&member.penalty, b)
-    return 0 if b == (member.penalty.lower if slope > 0 else member.penalty.upper) else slope
+cdef inline vec only(bits mask, vec a) noexcept nogil:
+    return as_vec(mask & as_bits(a))
+
+
+cdef inline vec signed_like(vec size, vec a) noexcept nogil:
+    return as_vec(as_bits(size) | as_bits(a) & as_bits(splat(-0.0)))
+
+
+cdef inline bits is_nonzero(vec a) noexcept nogil:
+    return less(splat(0), magnitude(a))
+
+
+cdef inline bits is_free(const Slice* each) noexcept nogil:
+    return (is_nonzero(each.coef) | ~is_nonzero(each.l1)) & (
+        less(each.lower, each.coef) & less(each.coef, each.upper)
+    )
+
+
+cdef inline vec kink_ahead(const Slice* each, vec direction) noexcept nogil:
+    cdef vec bound = choose(less(splat(0), direction), each.upper, each.lower)
+    return only(~(is_nonzero(each.l1) & less(each.coef * direction, splat(0))), bound)
+
+
+cdef inline vec least_subgradient(const Slice* each, vec slope) noexcept nogil:
+    """The objective's slope: at a kink, in the direction that descends, or 0 if neither does."""
+    slope = choose(
+        is_nonzero(each.coef), slope + signed_like(each.l1, each.coef) + each.l2 * each.coef,
+        signed_like(larger(magnitude(slope) - each.l1, splat(0)), slope),
+    )
+    cdef vec room = choose(less(splat(0), slope), each.coef - each.lower, each.upper - each.coef)
+    return only(less(splat(0), room), slope)
+
+
+cdef inline vec packed_dots(ConjugateModel self, Py_ssize_t s, const double* x) noexcept nogil:
+    cdef const int32_t* rows = self.rows
+    cdef const double* values = self.values
+    cdef double[LANES] factors
+    cdef vec sums = splat(0)
+    cdef Py_ssize_t j, k, stop = self.entries[s + 1]
+    for k from self.entries[s] <= k < stop by LANES:
+        for j in range(LANES):
+            factors[j] = x[rows[k + j]]
+        sums = sums + load(values + k) * load(factors)
+    return sums
+
+
+cdef inline void add_packed(
+    ConjugateModel self, Py_ssize_t s, vec factors, double* out
+) noexcept nogil:
+    cdef const int32_t* rows = self.rows
+    cdef const double* values = self.values
+    cdef Py_ssize_t j, k, stop = self.entries[s + 1]
+    for k from self.entries[s] <= k < stop by LANES:
+        for j in range(LANES):
+            out[rows[k + j]] += lane(factors, j) * values[k + j]
 
 
 cdef int slopes_of_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
-    """Apply the last step to the coefficients, and find their new slopes."""
-    cdef Chunk chunk = (<ConjugateModel>context).chunks[index]
-    cdef const int32_t* rows = (<ConjugateModel>context).rows + chunk.first_entry
-    cdef const double* values = (<ConjugateModel>context).values + chunk.first_entry
-    cdef const double* row_slopes = (<ConjugateModel>context).change
-    cdef double* direction = (<ConjugateModel>context).direction
-    cdef const double* reach = (<ConjugateModel>context).reach
-    cdef Member* member = (<ConjugateModel>context).members + chunk.first
-    cdef double slope, norm, step = (<ConjugateModel>context).step
-    cdef Py_ssize_t i
-    chunk.free_norm = chunk.overlap = chunk.strongest = chunk.waiting_norm = 0
-    chunk.gap = chunk.unbounded_norm = 0
-    for i in range(chunk.first, chunk.last):
-        if reach[i] > step:
-            member.coef = min(
-                max(member.coef + step * direction[i], member.penalty.lower), member.penalty.upper
-            )
-        elif direction[i] != 0:
-            member.coef, direction[i] = kink_ahead(member, direction[i]), 0
-        slope = member.anchor_slope
-        if not member.count:
-            slope += (<ConjugateModel>context).products[i]
-        slope += packed_dot(rows, values, member.count, row_slopes)
-        rows, values = rows + member.count, values + member.count
-        if is_smooth_at(&member.penalty, member.coef):
-            slope += penalty_slope(&member.penalty, member.coef)
-            norm = slope * slope * member.inverse
-            chunk.free_norm += norm
-            chunk.overlap += slope * member.slope * member.inverse
-            chunk.strongest = max(chunk.strongest, norm)
-        else:
-            slope = least_subgradient(member, slope)
-            norm = slope * slope * member.inverse
-            chunk.waiting_norm += norm
-        if member.penalty.l2 > 0:
-            chunk.gap += 0.5 * norm / (member.penalty.l2 * member.inverse + 1e-6)
-        else:
-            chunk.unbounded_norm += norm
-        member.slope = slope
-        member += 1
-    (<ConjugateModel>context).chunks[index] = chunk
+    find_slopes(<ConjugateModel>context, index)
     return 0
+
+
+cdef inline void find_slopes(ConjugateModel self, Py_ssize_t chunk) noexcept nogil:
+    """Apply the last step to the coefficients, and find their new slopes."""
+    cdef vec free_norm, overlap, strongest, gap, unbounded_norm, along, slope, norm
+    cdef vec step = splat(self.step)
+    cdef bits mask
+    cdef Slice* each
+    cdef Py_ssize_t s
+    free_norm = overlap = strongest = gap = unbounded_norm = splat(0)
+    for s in range(self.chunks[chunk], self.chunks[chunk + 1]):
+        each, along = self.slices + s, load(self.direction + s * LANES)
+        mask = less(step, load(self.reach + s * LANES))
+        each.coef = choose(
+            mask, smaller(larger(each.coef + step * along, each.lower), each.upper),
+            kink_ahead(each, along),
+        )
+        slope = each.anchor_slope + packed_dots(self, s, self.change)
+        if s * LANES < self.n_read:
+            slope = slope + load(self.products + s * LANES)
+        slope = least_subgradient(each, slope)
+        norm, mask = slope * slope * each.inverse, is_free(each)
+        free_norm, strongest = free_norm + only(mask, norm), larger(strongest, only(mask, norm))
+        overlap = overlap + only(mask, slope * each.slope * each.inverse)
+        mask = is_nonzero(each.l2)
+        gap = gap + only(mask, 0.5 * norm / (each.l2 * each.inverse + 1e-6))
+        unbounded_norm, each.slope = unbounded_norm + only(~mask, norm), slope
+    self.parts[chunk] = Sums(
+        total(free_norm), total(overlap), largest(strongest), total(gap), total(unbounded_norm),
+        0, 0, 0, 0,
+    )
 
 
 cdef int direction_of_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
-    cdef Chunk chunk = (<ConjugateModel>context).chunks[index]
-    cdef const int32_t* rows = (<ConjugateModel>context).rows + chunk.first_entry
-    cdef const double* values = (<ConjugateModel>context).values + chunk.first_entry
-    cdef double* direction = (<ConjugateModel>context).direction
-    cdef double* reach = (<ConjugateModel>context).reach
-    cdef const Member* member = (<ConjugateModel>context).members + chunk.first
-    cdef double momentum = (<ConjugateModel>context).momentum
-    cdef double along, threshold = (<ConjugateModel>context).threshold
-    cdef Py_ssize_t i, k, length = (<ConjugateModel>context).length
-    cdef double* change = (<ConjugateModel>context).buffers + index * length
-    memset(change, 0, length * sizeof(double))
-    chunk.slope = chunk.ridge = chunk.length = 0
-    chunk.nearest = INFINITY
-    for i in range(chunk.first, chunk.last):
-        along = -member.slope * member.inverse
-        if is_smooth_at(&member.penalty, member.coef):
-            along += momentum * direction[i]
-        elif -along * member.slope <= threshold:
-            along = 0
-        direction[i], reach[i] = along, INFINITY
-        if along != 0:
-            reach[i] = (kink_ahead(member, along) - member.coef) / along
-            chunk.nearest = min(chunk.nearest, reach[i])
-            chunk.slope += along * member.slope
-            chunk.ridge += along * along * member.penalty.l2
-            chunk.length += along * along / member.inverse
-            for k in range(member.count):
-                change[rows[k]] += along * values[k]
-        rows, values = rows + member.count, values + member.count
-        member += 1
-    (<ConjugateModel>context).chunks[index] = chunk
+    spread_direction(<ConjugateModel>context, index)
     return 0
 
 
-cdef int read_design(ConjugateModel self, bint multiply) except -1 nogil:
-    """Set `change` from the direction, or `products` from `change`, for the unpacked members."""
+cdef inline void spread_direction(ConjugateModel self, Py_ssize_t chunk) noexcept nogil:
+    """Find the members' next direction, and their share of the change along it."""
+    cdef vec slope, ridge, length, along, reach, nearest = splat(INFINITY)
+    cdef vec momentum = splat(self.momentum), threshold = splat(self.threshold)
+    cdef double* change = <double*>memset(self.change + chunk * self.length, 0, 8 * self.length)
+    cdef const Slice* each
+    cdef Py_ssize_t s
+    slope = ridge = length = splat(0)
+    for s in range(self.chunks[chunk], self.chunks[chunk + 1]):
+        each = self.slices + s
+        along = -each.slope * each.inverse
+        along = choose(
+            is_free(each), along + momentum * load(self.direction + s * LANES),
+            only(less(threshold, -along * each.slope), along),
+        )
+        reach = choose(
+            is_nonzero(along), (kink_ahead(each, along) - each.coef) / along, splat(INFINITY)
+        )
+        store(self.direction + s * LANES, along)
+        store(self.reach + s * LANES, reach)
+        nearest, slope = smaller(nearest, reach), slope + along * each.slope
+        ridge, length = ridge + along * along * each.l2, length + along * along / each.inverse
+        add_packed(self, s, along, change)
+    self.parts[chunk] = Sums(
+        0, 0, 0, 0, 0, total(slope), total(ridge), total(length), -largest(-nearest)
+    )
+
+
+cdef int read_design(ConjugateModel self, double* values, bint multiply) except -1 nogil:
+    """Set `values` from the direction, or `products` from `values`, for the unpacked members."""
     cdef Py_ssize_t k, first
     cdef Sweep request
     for k in range(self.n_outputs if self.n_read else 0):
         first = self.starts[k]
         request = new_sweep(
-            Selection(self.ids + first, self.starts[k + 1] - first), 1,
-            self.change + k * self.n_rows,
+            Selection(self.ids + first, self.starts[k + 1] - first), 1, values + k * self.n_rows
         )
         if multiply:
             request.coef = self.direction + first
@@ -281,13 +358,12 @@ cdef int read_design(ConjugateModel self, bint multiply) except -1 nogil:
 
 cdef int run_chunks(ConjugateModel self, pool.Task task) except -1 nogil:
     pool.run(task, <void*>self, self.n_chunks, self.likelihood.design.n_threads)
-    cdef Chunk other, sums = self.chunks[0]
+    cdef Sums other, sums = self.parts[0]
     cdef Py_ssize_t k
     for k in range(1, self.n_chunks):
-        other = self.chunks[k]
+        other = self.parts[k]
         sums.free_norm += other.free_norm
         sums.overlap += other.overlap
-        sums.waiting_norm += other.waiting_norm
         sums.gap += other.gap
         sums.unbounded_norm += other.unbounded_norm
         sums.slope += other.slope
@@ -299,7 +375,7 @@ cdef int run_chunks(ConjugateModel self, pool.Task task) except -1 nogil:
     return 0
 
 
-cdef double estimate_remaining(ConjugateModel self, Chunk sums) noexcept nogil:
+cdef double estimate_remaining(ConjugateModel self, Sums sums) noexcept nogil:
     """A ridge term bounds what is left to gain. Without one, take the worse of two estimates:
     from the flattest direction met lately, and from the gains continuing to fall as a power.
 
@@ -319,14 +395,14 @@ cdef double estimate_remaining(ConjugateModel self, Chunk sums) noexcept nogil:
 cdef double left_between_twins(ConjugateModel self) noexcept nogil:
     """Between nearly equal columns the objective is all but linear, so no rate of descent tells
     what is left. It is about their slopes times the weight that they could exchange."""
-    cdef const Member* member
+    cdef const Slice* each
     cdef Py_ssize_t i
     cdef double slopes = 0, sizes = 0
     for i in range(self.n_members):
-        member = &self.members[i]
-        if self.twins[self.columns[member.index]]:
-            slopes += member.slope * member.slope * member.inverse
-            sizes += member.coef * member.coef / member.inverse
+        if self.twins[self.columns[self.members[i]]]:
+            each = self.slices + i // LANES
+            slopes += lane(each.slope * each.slope * each.inverse, i % LANES)
+            sizes += lane(each.coef * each.coef / each.inverse, i % LANES)
     return sqrt(slopes * sizes)
 
 
@@ -334,16 +410,13 @@ cdef int find_direction(ConjugateModel self, double momentum) except -1 nogil:
     cdef Py_ssize_t k
     self.momentum = momentum
     run_chunks(self, direction_of_chunk)
-    if self.n_read:
-        read_design(self, True)
-    else:
-        memcpy(self.change, self.buffers, self.length * sizeof(double))
-    for k in range(not self.n_read, self.n_chunks if self.n_read < self.n_members else 0):
-        add_multiple(self.change, 1, self.buffers + k * self.length, self.n_outputs * self.n_rows)
+    read_design(self, self.change + self.n_chunks * self.length, True)
+    for k in range(1, self.n_chunks + (self.n_read > 0)):
+        add_multiple(self.change, 1, self.change + k * self.length, self.n_outputs * self.n_rows)
     return 0
 
 
-cdef double advance(ConjugateModel self, Chunk slopes) except? -1 nogil:
+cdef double advance(ConjugateModel self, Sums slopes) except? -1 nogil:
     """Move the state along the next direction, and return the gain."""
     # A coordinate leaves a kink only once it pulls harder than every free one.
     self.threshold = 1.01 * slopes.strongest
@@ -351,7 +424,7 @@ cdef double advance(ConjugateModel self, Chunk slopes) except? -1 nogil:
     find_direction(self, momentum / self.last_norm if self.last_norm else 0)
     if self.sums.slope > -0.2 * slopes.free_norm:
         find_direction(self, 0)
-    cdef Chunk sums = self.sums
+    cdef Sums sums = self.sums
     self.last_norm = -sums.slope
     cdef double gain, curvature = max(self.complete(self.change) + sums.ridge, 1e-12 * sums.length)
     self.flatness = min(self.flatness, curvature / sums.length)
@@ -373,16 +446,16 @@ cdef double advance(ConjugateModel self, Chunk slopes) except? -1 nogil:
 cdef double pull_back(ConjugateModel self) noexcept nogil:
     """Return to its kink each member that the step carries past one. Returns what that costs."""
     cdef Py_ssize_t i, j
-    cdef const Member* member
-    cdef double along, back, slope, kink, cost = 0
+    cdef const Slice* each
+    cdef double along, back, coef, slope, kink, cost = 0
     for i in range(self.n_members):
         if self.reach[i] <= self.step:
-            member, along = &self.members[i], self.direction[i]
-            j, kink = member.index, kink_ahead(member, along)
-            self.coef[j] = member.coef + self.step * along
-            slope = self.slope(j) + member.penalty.l2 * self.coef[j]
-            slope += copysign(member.penalty.l1, member.coef if member.coef != 0 else along)
+            j, each, along = self.members[i], self.slices + i // LANES, self.direction[i]
+            coef, kink = lane(each.coef, i % LANES), lane(kink_ahead(each, splat(along)), i % LANES)
+            self.coef[j] = coef + self.step * along
+            slope = self.slope(j) + self.penalties[j].l2 * self.coef[j]
+            slope += copysign(self.penalties[j].l1, coef if coef != 0 else along)
             back = kink - self.coef[j]
-            cost += back * (slope + 0.5 * back / member.inverse)
+            cost += back * (slope + 0.5 * back * (self.diagonal[j] + self.penalties[j].l2))
             self.move(j, kink)
     return cost

@@ -142,7 +142,16 @@ cdef Py_ssize_t solve_batch(Descent self, Batch batch) except -1 nogil:
             take_pruned(self, batch.points + t)
         if batch.residuals:
             memcpy(batch.residuals + (t - 2) * height, self.likelihood.rows.slope, height * 8)
+        if t == 2 and batch.points[2].lam == batch.points[1].lam:
+            forget_spoilt(self, batch)
     return batch.count - 2
+
+
+cdef void forget_spoilt(Descent self, Batch batch) noexcept nogil:
+    """Once a lambda is solved again, the path's line runs through the solution before it."""
+    batch.points[1] = batch.points[0]
+    memcpy(batch.coef + self.n_slots, batch.coef, self.n_slots * sizeof(double))
+    memcpy(batch.gradient + self.n_slots, batch.gradient, self.n_slots * sizeof(double))
 
 
 cdef int take_pruned(Descent self, Point* point) except -1 nogil:

@@ -18,6 +18,7 @@ from oddsmith._kernels.storage cimport (
     sparse_moments,
 )
 from oddsmith._kernels.design cimport Plan, open_tiles, read_tiles, selection_of
+from oddsmith._kernels.interleaved cimport add_sparse_dots, interleave
 from oddsmith._kernels.products cimport (
     Grid,
     Panel,
@@ -35,6 +36,7 @@ from oddsmith._kernels.rowmajor cimport (
     padded_index,
     padded_width,
 )
+from oddsmith._kernels.simd cimport prefetch_near
 
 cnp.import_array()
 
@@ -59,6 +61,7 @@ cdef struct Job:
     Py_ssize_t width, chunk_size  # `width`: of the coefficients and products of an output.
     double* coef
     bint has_slopes  # Some sparse column has a coefficient.
+    double* interleaved  # The values by row, if sparse columns are to meet several given vectors.
     double* results  # For each chunk: the summary, the products, the squares.
 
 
@@ -112,6 +115,17 @@ cdef void sweep_tile(
         )
 
 
+cdef inline void look_ahead(const Plan* plan, Py_ssize_t j, Py_ssize_t band) noexcept nogil:
+    cdef const Column* column = plan.columns[min(j + 8, plan.count - 1)]
+    if plan.n_bands > 2:
+        fetch_band(plan.columns[min(j + 2, plan.count - 1)], band)
+    else:  # A choice of short columns leaves gaps, which the processor does not foresee.
+        prefetch_near(plan.columns[min(j + 16, plan.count - 1)])
+        prefetch_near(column.bands)
+        prefetch_near(column.rows)
+        prefetch_near(column.values)
+
+
 cdef void multiply_sparse(Job* job, Py_ssize_t band) noexcept nogil:
     cdef const Column* column
     cdef Py_ssize_t j, k
@@ -120,8 +134,7 @@ cdef void multiply_sparse(Job* job, Py_ssize_t band) noexcept nogil:
         for j in range(job.plan.n_dense, job.plan.count):
             column, factor = job.plan.columns[j], job.coef[k * job.width + j]
             if factor != 0:
-                if job.plan.n_bands > 2:
-                    fetch_band(job.plan.columns[min(j + 2, job.plan.count - 1)], band)
+                look_ahead(&job.plan, j, band)
                 sparse_add(
                     column, column.bands[band], column.bands[band + 1], factor, NULL,
                     job.request.values + k * job.plan.n_rows,
@@ -136,9 +149,13 @@ cdef void correlate_sparse(
     cdef Py_ssize_t j, k, start, stop, n_outputs = job.request.n_outputs
     for j in range(first, last):
         column = job.plan.columns[j]
-        if job.plan.n_bands > 2:
-            fetch_band(job.plan.columns[min(j + 2, last - 1)], band)
+        look_ahead(&job.plan, j, band)
         start, stop = column.bands[band], column.bands[band + 1]
+        if job.interleaved:
+            add_sparse_dots(
+                column, start, stop, job.interleaved, n_outputs, products + j, job.width
+            )
+            continue
         if job.request.squares:
             sparse_moments(
                 column, start, stop, values, products + j, products + n_outputs * job.width + j
@@ -274,7 +291,7 @@ cdef int sweep(Design design, Sweep* request) except -1 nogil:
     cdef Job job
     cdef Py_ssize_t j, k, size
     cdef double* shift
-    job.request, job.results, job.has_slopes = request, NULL, False
+    job.request, job.results, job.interleaved, job.has_slopes = request, NULL, NULL, False
     design.plan(request.columns, request.every, &job.plan)
     try:
         divide(&job)
@@ -293,11 +310,17 @@ cdef int sweep(Design design, Sweep* request) except -1 nogil:
                 )
             for j in range(job.plan.n_dense, job.plan.count):
                 job.has_slopes |= job.coef[k * job.width + j] != 0
+        if request.n_outputs > 2 and not (request.coef or request.visit or request.squares) and (
+            job.plan.entries > (job.plan.n_dense + 4) * job.plan.n_rows
+            and not job.plan.compressed.starts
+        ):
+            job.interleaved = interleave(request.values, request.n_outputs, job.plan.n_rows)
         pool.run(sweep_chunk, &job, job.n_chunks * job.n_strips, design.n_threads)
         collect(&job)
     finally:
         free(job.plan.columns)
         free(job.results)
+        free(job.interleaved)
     return 0
 
 

@@ -131,7 +131,7 @@ class Solver:
             chosen[np.argpartition(closeness, -room)[:-room]] = False
         chosen[violators] = chosen[objective.free] = chosen[self.descent.members()] = True
         columns = chosen.nonzero()[0]
-        if len(columns) > 0.5 * n_columns and not design.n_sparse:
+        if len(columns) > 0.5 * n_columns:
             return everything
         return columns, ends[-1] + 1
 
