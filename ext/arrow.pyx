@@ -6,9 +6,10 @@ nulls, as codes and their sorted levels, or as None if its type is not a plain o
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset, strlen
 
 from oddsmith._kernels.labels import sort_levels
 
@@ -278,8 +279,8 @@ def read_vector(source):
     return read(<ArrowSchema*>PyCapsule_GetPointer(schema, "arrow_schema"), chunks)
 
 
-def read_frame(source):
-    """Read every column of a frame that has `__arrow_c_stream__`."""
+def read_frame(source, list places=None):
+    """Read the columns at `places`, or all, of a frame that has `__arrow_c_stream__`."""
     cdef Schema owner = Schema.__new__(Schema)
     cdef list batches = chunks_of(source, owner)
     if owner.schema.format != b"+s":
@@ -301,14 +302,52 @@ def read_frame(source):
             chunk.array.length = batch.length
             (<list>columns[j]).append(chunk)
         batch.release(batch)
-    return [read(owner.schema.children[j], columns[j]) for j in range(n_columns)]
+    cdef list found = []
+    for j in range(n_columns) if places is None else places:
+        if not 0 <= j < n_columns:
+            raise IndexError(f"the frame has no column {j}")
+        found.append(read(owner.schema.children[j], columns[j]))
+    return found
 
 
-def field_names(source):
-    """Name the fields of a schema that has `__arrow_c_schema__`."""
+def joined_field_names(source):
+    """Join the names in a schema that has `__arrow_c_schema__`, with a zero byte after each."""
     capsule = source.__arrow_c_schema__()
     cdef ArrowSchema* schema = <ArrowSchema*>PyCapsule_GetPointer(capsule, "arrow_schema")
     cdef ArrowSchema* field
-    return [
-        field.name.decode() if field.name else "" for field in schema.children[:schema.n_children]
-    ]
+    return b"".join([
+        field.name[:strlen(field.name) + 1] if field.name else b"\0"
+        for field in schema.children[:schema.n_children]
+    ])
+
+
+def joined_text(source):
+    """Join a column's strings, with a zero byte after each.
+
+    Return None unless it holds pandas' kind of text, with no nulls or zero bytes.
+    """
+    cdef Schema owner = Schema.__new__(Schema)
+    cdef list pieces = chunks_of(source, owner)
+    if owner.schema.format != b"U":
+        return None
+    pieces = [joined_chunk((<Chunk>chunk).array) for chunk in pieces]
+    return None if None in pieces else b"".join(pieces)
+
+
+cdef bytes joined_chunk(ArrowArray array):
+    cdef const int64_t* ends = <int64_t*>array.buffers[1] + array.offset
+    cdef const uint8_t* data = array.buffers[2]
+    cdef Py_ssize_t i, row, size = ends[array.length] - ends[0]
+    if may_have_nulls(&array) or size <= 0 or memchr(data + ends[0], 0, size):
+        return None
+    cdef bytes joined = PyBytes_FromStringAndSize(NULL, size + array.length)
+    cdef char* out = PyBytes_AS_STRING(joined)
+    for row in range(array.length):
+        if not 0 <= ends[row] <= ends[row + 1] <= ends[array.length]:
+            refuse_buffer()
+        for i in range(ends[row], ends[row + 1]):
+            out[0] = data[i]
+            out += 1
+        out[0] = 0
+        out += 1
+    return joined

@@ -34,3 +34,14 @@ def unequal_indexes(dict inputs not None):
         elif index is not first and not index.equals(first):
             names.append((first_name, name))
     return names
+
+
+def types_in(list values not None):
+    """`set(map(type, values))`, several times quicker for a wide frame's runs of one dtype."""
+    cdef set kinds = set()
+    last = kinds
+    for value in values:
+        if value is not last:
+            kinds.add(type(value))
+            last = value
+    return kinds

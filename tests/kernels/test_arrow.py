@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddsmith._kernels.arrow import field_names, read_frame, read_vector
+from oddsmith._kernels.arrow import joined_field_names, joined_text, read_frame, read_vector
 
 
 def as_list(parts):
@@ -51,7 +51,7 @@ def test_frames_with_uneven_chunks(start, first, second):
     assert [as_list(parts) for parts in read_frame(records)] == expected[:2]
     for frame in table, pl.from_arrow(table, rechunk=False):
         assert [as_list(parts) for parts in read_frame(frame)] == expected
-    assert field_names(table.schema) == ["n", "é", "b"]
+    assert joined_field_names(table.schema).decode() == "n\0é\0b\0"
 
 
 def test_other_types_are_left_alone():
@@ -82,3 +82,12 @@ def test_a_column_holds_its_own_memory_and_no_other():
     assert column.tolist() == list(range(8_000))
     del column
     assert pa.total_allocated_bytes() == before
+
+
+def test_names_are_joined_only_where_they_can_be_split_again():
+    def joined(*chunks):
+        return joined_text(pa.chunked_array(chunks, pa.large_string()))
+
+    assert joined(pa.array(["skip", "a", "", "é"], pa.large_string())[1:]).decode() == "a\0\0é\0"
+    assert joined(["a", None]) is joined(["a\0b"]) is None
+    assert joined(["a"], ["b"]) == b"a\0b\0"

@@ -33,7 +33,7 @@ def prepare_again(
     """
     outcome = recipe.outcome
     is_bare = not (drop or extras or recipe.needs_offset)
-    if is_bare and type(data) is type(y) is np.ndarray:
+    if is_bare and type(data) is np.ndarray:
         problem = of_clean_arrays(data, y, outcome.family or "", recipe.intercept)
         if problem and (problem.recipe.source, problem.recipe.outcome) == (recipe.source, outcome):
             return problem, len(y)
@@ -89,12 +89,13 @@ def read_again(
         return *recipe.matrix(data, rows.offset, once=once), data, rows
     for key, name in given.items():
         given[key] = table.raw(name) if isinstance(name, str) else name
-    if not (also or drop) and (whole := recipe.whole_matrix(table, once)):
-        check_aligned(data=table.source, y=y, **given)
-        rows.complete(whole.n_rows, {}, observed, given)
-        return whole, recipe.total_offset(rows.offset, None, rows.count), table, rows
-    names = dict.fromkeys([*recipe.variables, *also])
     has_labels = also and not {int, float}.issuperset(map(type, recipe.outcome.classes or ()))
+    if not (drop or has_labels) and (whole := recipe.whole_matrix(table, once)):
+        check_aligned(data=table.source, y=y, **given)
+        columns = {name: table.column(name) for name in also}
+        rows.complete(whole.n_rows, columns, observed, given)
+        return whole, recipe.total_offset(rows.offset, None, rows.count), columns or table, rows
+    names = dict.fromkeys([*recipe.variables, *also])
     columns, n_rows = table.read(names, recipe.has_only_numbers and not has_labels, y=y, **given)
     # The variables are checked as the matrix is built, or as it is multiplied.
     doubted = columns if drop else {name: columns[name] for name in also}

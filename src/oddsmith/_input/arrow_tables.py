@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
 from oddsmith._input.columns import Column
+from oddsmith._input.header import Header, header_of, header_of_joined
 from oddsmith._input.series import PLAIN_POLARS_TYPES, from_arrow_parts
 from oddsmith._input.tables import Table
-from oddsmith._kernels.arrow import field_names, read_frame
+from oddsmith._kernels.arrow import joined_field_names, read_frame, read_vector
 from oddsmith._kernels.columns import dense_blocks
+from oddsmith._kernels.libraries import types_in
 from oddsmith._matrix import Matrix
 
 _SHORT, _MANY = 512, 12
 _FLOAT_TYPES = frozenset({"Float32", "Float64"})
+_new = tuple.__new__
 _NAME = attrgetter("__name__")
 # polars 1 marks an Enum only in its field's metadata, in memory and in files.
 _ENUM_NOTES = b"_PL_ENUM_VALUES", b"POLARS.CATEGORICAL_TYPE=ENUM"
@@ -25,69 +27,84 @@ _ENUM_NOTES = b"_PL_ENUM_VALUES", b"POLARS.CATEGORICAL_TYPE=ENUM"
 class _ExportedTable(Table):
     """Reads all of its columns in one exchange through Arrow's C interface."""
 
-    _parts: list[Any] | None = None
+    n_rows: int
+    # The names of the columns that were last exported, and what the kernel read.
+    _exported: Sequence[str] = ()
+    _parts: list[Any]
 
-    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
-        self._parts = parts = None if self._repeated else self._export(self.names)
-        n_rows = self.n_rows or 0
-        blocks = parts and dense_blocks(parts, n_rows)
-        return Matrix(blocks, n_rows, len(self.names)) if blocks else None
+    def as_matrix(
+        self, are_numbers: bool = False, once: bool = False, names: tuple[str, ...] | None = None
+    ) -> Matrix | None:
+        if self.header.repeated or not (names := names or self.names):
+            return None
+        if names is not self._exported:
+            self._exported, self._parts = names, self._export(names)
+        blocks = dense_blocks(self._parts, self.n_rows)
+        return _new(Matrix, (blocks, self.n_rows, len(names))) if blocks else None
 
-    def _export(self, names: Sequence[str]) -> list[Any] | None:
+    def _export(self, names: Sequence[str]) -> list[Any]:
         raise NotImplementedError
 
+    def _places(self, names: Sequence[str]) -> list[int]:
+        self.header.require(names)
+        return list(map(self.header.positions.__getitem__, names))
+
     def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
-        is_all = len(set(names)) == len(self.names)
-        exported = self.names if is_all else names
-        parts = (is_all and self._parts) or self._export(exported)
-        if parts is None:
-            return self._each(names)
-        found = dict(zip(exported, parts, strict=True))
-        if not {np.ndarray}.issuperset(map(type, parts)):
-            unusual = [name for name in names if found[name] is None]
-            found = dict(zip(exported, map(from_arrow_parts, parts), strict=True))
-            found |= self._each(unusual)
-        return dict(zip(names, map(found.__getitem__, names), strict=True))
+        found = dict(zip(self._exported, self._parts, strict=True)) if self._exported else {}
+        if rest := list(filterfalse(found.__contains__, names)):
+            found.update(zip(rest, self._export(rest), strict=True))
+        return {
+            name: self.column(name) if (parts := found[name]) is None else from_arrow_parts(parts)
+            for name in names
+        }
 
 
 class PolarsTable(_ExportedTable):
-    n_rows: int
-
     def __init__(self, source: Any) -> None:
-        super().__init__(source, source.columns, source.height, True)
+        self.source, self.n_rows = source, source.height
+        self.header = header = header_of(tuple(source.columns))
+        self.names = self._keys = header.names
 
-    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
+    def as_matrix(
+        self, are_numbers: bool = False, once: bool = False, names: tuple[str, ...] | None = None
+    ) -> Matrix | None:
         # polars copies a short column sooner than it exports one. A null becomes NaN.
-        is_wide = self.n_rows <= _SHORT and len(self.names) > _MANY
-        if is_wide and _FLOAT_TYPES.issuperset(self._type_names()):
+        is_wide = len(self.names) > _MANY and self.n_rows <= _SHORT and names in (None, self.names)
+        if is_wide and _FLOAT_TYPES.issuperset(map(_NAME, types_in(self.source.dtypes))):
             return Matrix((self.source.to_numpy(),), self.n_rows, len(self.names))
-        return super().as_matrix()
-
-    def _type_names(self) -> Iterator[str]:
-        return map(_NAME, map(type, self.source.dtypes))
+        return _ExportedTable.as_matrix(self, are_numbers, once, names)
 
     def raw(self, name: str) -> Any:
-        if name not in self._positions:
-            self.require([name])
+        if name not in self.header.positions:
+            self.header.require([name])
         return self.source.get_column(name)
 
-    def _export(self, names: Sequence[str]) -> list[Any] | None:
-        # Selecting columns takes longer than handing each over.
-        if not names or names is not self.names:
-            return None
-        is_plain = PLAIN_POLARS_TYPES.issuperset(self._type_names())
-        return read_frame(self.source) if is_plain else None
+    def _export(self, names: Sequence[str]) -> list[Any]:
+        # Selecting columns takes longer than handing each over, or than exporting a few too many.
+        is_most = self.n_rows <= _SHORT and 4 * len(names) >= 3 * len(self.names)
+        if (is_most or len(names) == len(self.names)) and PLAIN_POLARS_TYPES.issuperset(
+            map(_NAME, types_in(self.source.dtypes))
+        ):
+            return read_frame(self.source, None if names is self.names else self._places(names))
+        return [
+            read_vector(series) if type(series.dtype).__name__ in PLAIN_POLARS_TYPES else None
+            for series in map(self.raw, names)
+        ]
 
 
 class ArrowTable(_ExportedTable):
     def __init__(self, source: Any) -> None:
         schema = source.schema
         self._from_pandas = schema.pandas_metadata or {}
-        super().__init__(source, variable_names(schema), len(source), True)
+        self.source, self.n_rows = source, len(source)
+        self.header = header = _header_of(schema, self._from_pandas)
+        self.names = self._keys = header.names
 
-    def _export(self, names: Sequence[str]) -> list[Any] | None:
-        is_all = names is self.names and not self._from_pandas
-        return read_frame(self.source if is_all else self.source.select(names))
+    def _export(self, names: Sequence[str]) -> list[Any]:
+        places = None if names is self.names else self._places(names)
+        if self._from_pandas or 2 * len(names) < len(self.names):
+            return read_frame(self.source.select(names))
+        return read_frame(self.source, places)
 
     def raw(self, name: str) -> Any:
         """Mark a dictionary as ordered if its levels were declared."""
@@ -110,5 +127,10 @@ class ArrowTable(_ExportedTable):
 
 def variable_names(schema: Any) -> list[str]:
     """List an Arrow schema's columns, but not those in which pandas stored an irregular index."""
-    index, names = (schema.pandas_metadata or {}).get("index_columns"), field_names(schema)
-    return [name for name in names if name not in index] if index else names
+    return list(_header_of(schema, schema.pandas_metadata or {}).names)
+
+
+def _header_of(schema: Any, from_pandas: dict[str, Any]) -> Header:
+    header = header_of_joined(joined_field_names(schema))
+    index = from_pandas.get("index_columns")
+    return header_of(tuple(name for name in header.names if name not in index)) if index else header

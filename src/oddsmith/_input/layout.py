@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import product
+from itertools import product, repeat
 from math import prod
 from typing import Any, NamedTuple
 
@@ -105,8 +105,9 @@ class Layout(NamedTuple):
 
 @lru_cache(maxsize=8)
 def layout_of_columns(names: tuple[str, ...]) -> Layout:
-    features = tuple(Feature(name_node(name), None) for name in names)
-    terms = tuple(Term(name, (Part(j, 0),)) for j, name in enumerate(names))
+    features = tuple(map(_as_feature, zip(map(name_node, names), repeat(None))))
+    parts = map(partial(tuple.__new__, Part), zip(range(len(names)), repeat(0)))
+    terms = tuple(map(partial(tuple.__new__, Term), zip(names, zip(parts), strict=True)))
     return Layout(dict.fromkeys(names), features, terms, (), {})
 
 

@@ -11,8 +11,12 @@ from numpy.typing import NDArray
 
 from oddsmith._input.arrays import array_matrix
 from oddsmith._input.columns import Column
+from oddsmith._input.header import header_of_joined, places_of
 from oddsmith._input.tables import Table
-from oddsmith._kernels.columns import are_complete, is_kernel_ready
+from oddsmith._kernels.arrow import joined_text
+from oddsmith._kernels.columns import are_complete, dense_blocks, is_kernel_ready
+from oddsmith._kernels.libraries import types_in
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Matrix
 
 # pandas takes as long to hand over one column as to copy this many values.
@@ -26,89 +30,123 @@ _SMALL = 2**18
 _NUMBER_TYPES = frozenset(type(np.dtype(code)) for code in "bhilqBHILQfd")
 _FLOAT_TYPES = frozenset({np.dtypes.Float32DType, np.dtypes.Float64DType})
 _NUMPY_TYPES = _NUMBER_TYPES | {np.dtypes.BoolDType}
+_new = tuple.__new__
 
 
 class PandasTable(Table):
     """Takes numeric columns from one array where that saves making a Series of each."""
 
     n_rows: int
-    _known_types: list[Any] | None = None
+    # The columns' types, once `_kinds` has asked for them.
+    _dtypes: Sequence[Any] = ()
+    # Every column, once they have come as one array of exact numbers.
+    _whole: NDArray[Any] | None = None
+    _was_joined = False
 
     def __init__(self, source: Any) -> None:
         labels = source.columns
-        # For the usual text, Arrow is the quicker way to the same list.
         is_arrow = getattr(labels.dtype, "storage", None) == "pyarrow"
-        keys = labels.array.__arrow_array__().to_pylist() if is_arrow else labels.tolist()
-        super().__init__(source, keys, len(source.index))
+        if is_arrow and (joined := joined_text(labels.array.__arrow_array__())):
+            self.source, self.n_rows = source, len(source.index)
+            self.header = header = header_of_joined(joined)
+            self.names = self._keys = header.names
+        else:
+            super().__init__(source, labels.tolist(), len(source.index))
 
-    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
-        block = None if self._repeated or not self.names else self._block(are_numbers)
+    def as_matrix(
+        self, are_numbers: bool = False, once: bool = False, names: tuple[str, ...] | None = None
+    ) -> Matrix | None:
+        n_rows, width = self.n_rows, len(self.names)
+        if self.header.repeated or not width:
+            return None
+        is_small = n_rows <= _SHORT and n_rows * width <= (_SMALL if are_numbers else _TINY)
+        if names is None or names is self.names:
+            block = self._block(is_small, are_numbers)
+        else:
+            places, others = places_of(self.header, names)
+            if len(names) < max(3 if n_rows <= _SHORT else _MANY, len(others)):
+                return None
+            is_blind = is_small and are_numbers and self._begin_with_numbers(others)
+            if (block := self._block(is_blind, are_numbers)) is None:
+                return None
+            if type(places) is list:
+                blocks = dense_blocks([block[:, j] for j in places], n_rows)
+                return Matrix(blocks, n_rows, len(names)) if blocks else None
+            block, width = block[:, places], len(names)
         if block is None:
             return None
         if is_kernel_ready(block) or (once and block.dtype.kind != "f"):
-            return Matrix((block,), self.n_rows, len(self.names))
+            return _new(Matrix, ((block,), n_rows, width))
         return array_matrix(block, "X")
 
-    # Beside integers, pandas casts a missing category to an integer, which is not trusted below.
-    @np.errstate(invalid="ignore")
-    def _block(self, are_numbers: bool) -> NDArray[Any] | None:
-        """Return the frame as one array of exact numbers, if that is quick."""
-        is_small = self.n_rows <= _SHORT and self.n_rows * len(self.names) <= (
-            _SMALL if are_numbers else _TINY
-        )
-        if not (is_small or (self._has_only(_NUMBER_TYPES) and self._is_quick())):
+    def column(self, name: str) -> Column:
+        if self._whole is None or (j := self.header.positions.get(name)) is None:
+            return super().column(name)
+        values = self._whole[:, j]
+        is_as_held = not self._dtypes or self._dtypes[j] is values.dtype
+        return values if is_as_held else values.astype(self._dtypes[j])
+
+    def _block(self, is_blind: bool, are_numbers: bool) -> NDArray[Any] | None:
+        """Return the frame as one array of exact numbers, if that is quick.
+
+        `is_blind` says to try before asking for the columns' types.
+        """
+        block: NDArray[Any]
+        if self._was_joined:
+            return self._whole
+        if is_blind:
+            block = _joined_quietly(self.source)
+        elif self._kinds <= _NUMBER_TYPES and (self.n_rows <= _SHORT or self._is_one_array):
+            block = self.source.values
+        else:
             return None
-        block: NDArray[Any] = self.source.to_numpy()
+        self._was_joined = True
         if type(block.dtype) not in _NUMBER_TYPES:
             return None
         # Only columns that are one array, and so of one type, come as a read-only view.
         if not block.flags.writeable and len(self.names) > 1:
-            return block
-        if is_small and are_numbers and block.dtype.kind == "f":
-            return block if _is_exact(block) else None
-        is_exact = self._has_only(_FLOAT_TYPES) or (
-            self._has_only(_NUMBER_TYPES) and _is_exact(block)
-        )
-        return block if is_exact else None
+            is_exact = True
+        elif is_blind and are_numbers and block.dtype.kind == "f":
+            is_exact = _is_exact(block)
+        else:
+            kinds = self._kinds
+            is_exact = kinds <= _FLOAT_TYPES or (kinds <= _NUMBER_TYPES and _is_exact(block))
+        self._whole = block if is_exact else None
+        return self._whole
 
-    def _dtypes(self) -> list[Any]:
-        if self._known_types is None:
-            self._known_types = self.source.dtypes.tolist()
-        return self._known_types
+    @lazy
+    def _kinds(self) -> set[type]:
+        self._dtypes = dtypes = self.source.dtypes.tolist()
+        return types_in(dtypes)
 
-    def _has_only(self, kinds: frozenset[Any]) -> bool:
-        return kinds.issuperset(map(type, self._dtypes()))
-
-    def _is_quick(self) -> bool:
-        """Say whether the frame is short, or is one array, which `to_numpy` does not copy."""
-        if self.n_rows <= _SHORT:
-            return True
-        if len(set(self._dtypes())) > 1:
+    @lazy
+    def _is_one_array(self) -> bool:
+        """Whether `to_numpy` does not copy."""
+        if len(self._kinds) > 1:
             return False
         top = self.source.iloc[:1]
-        return np.may_share_memory(top.to_numpy(), top.to_numpy())
+        return np.may_share_memory(top.values, top.values)
 
-    def _looks_numeric(self, numeric: list[str]) -> bool:
-        """Say whether a short frame has few other columns, and those begin with a number."""
-        if not 0 < self.n_rows <= _SHORT or len(self.names) > 1.5 * len(numeric):
+    def _begin_with_numbers(self, places: list[int]) -> bool:
+        """Say whether some columns are few, and look numeric."""
+        if not self.n_rows or 3 * len(places) > len(self.names):
             return False
-        others = map(self._positions.__getitem__, self._positions.keys() - numeric)
-        return all(isinstance(self.source.iat[0, j], np.number) for j in others)
+        first = self.source.iat
+        return all([isinstance(first[0, j], np.number) for j in places])
 
     def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
-        if are_numbers and self._looks_numeric(names) and (block := self._block(True)) is not None:
-            found = dict(zip(self.names, block.T, strict=True))
-            return dict(zip(names, map(found.__getitem__, names), strict=True))
         # Labels and long columns are best handed over singly, and asking for types takes time.
         fewest = _MANY + 1 if are_numbers is False or self.n_rows > _SHORT else 4
-        if len(names) < max(fewest, len(self.names) / 20):
+        if self._whole is not None or len(names) < max(fewest, len(self.names) / 20):
             return self._each(names)
-        frame, dtypes, taken = self.source, self._dtypes(), self.names
-        is_most = self.n_rows > _SHORT or 2 * len(names) >= len(taken)
-        if not (is_most and self._has_only(_NUMPY_TYPES) and self._is_quick()):
+        is_numpy = self._kinds <= _NUMPY_TYPES
+        frame, dtypes, taken = self.source, self._dtypes, self.names
+        if not is_numpy or not (
+            self._is_one_array if self.n_rows > _SHORT else 2 * len(names) >= len(taken)
+        ):
             wanted = [
                 j
-                for j in map(self._positions.__getitem__, names)
+                for j in map(self.header.positions.__getitem__, names)
                 if type(dtypes[j]) in _NUMPY_TYPES and dtypes[j].isnative
             ]
             if self.n_rows > _SHORT or len(wanted) <= _MANY:
@@ -120,7 +158,13 @@ class PandasTable(Table):
         return dict(zip(names, map(found.__getitem__, names), strict=True))
 
 
-def _split(frame: Any, names: Sequence[str], dtypes: list[Any]) -> dict[str, Any]:
+# Beside integers, pandas casts a missing category to an integer, which `_block` does not trust.
+@np.errstate(invalid="ignore")
+def _joined_quietly(frame: Any) -> Any:
+    return frame.values
+
+
+def _split(frame: Any, names: Sequence[str], dtypes: Sequence[Any]) -> dict[str, Any]:
     """Return the columns of a pandas frame of NumPy's types, but for any that joining rounded."""
     if dtypes.count(dtypes[0]) == len(dtypes):
         return dict(zip(names, frame.to_numpy().T, strict=True))

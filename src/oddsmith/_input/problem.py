@@ -16,6 +16,8 @@ from oddsmith._input.columns import Column
 from oddsmith._input.evaluate import Evaluator, lone_column
 from oddsmith._input.factors import Factor, as_factor, without_unused
 from oddsmith._input.functions import FACTOR_MAKERS, Constants, is_call
+from oddsmith._input.header import Header
+from oddsmith._input.labels import split_labels
 from oddsmith._input.layout import Layout, layout_of_columns, learn_layout
 from oddsmith._input.recipe import Recipe
 from oddsmith._input.response import (
@@ -26,15 +28,18 @@ from oddsmith._input.response import (
     read_observed,
 )
 from oddsmith._input.rows import Rows
-from oddsmith._input.syntax import Node, label, name_node, names_in
+from oddsmith._input.series import series_reader
+from oddsmith._input.syntax import label
 from oddsmith._input.tables import Table, as_predictor_table, as_table
-from oddsmith._input.terms import Plan, plan_of_columns, plan_of_formula
+from oddsmith._input.terms import Plan, plan_of
 from oddsmith._input.vectors import check_aligned
 from oddsmith._kernels.columns import are_complete, clean_response
+from oddsmith._kernels.libraries import unequal_indexes
 from oddsmith._matrix import Floats, Indices, Matrix
 
 # Takes half the time of a named tuple's own constructor.
 _new = tuple.__new__
+_ONE_OUTPUT = ("binomial", "gaussian", "poisson")
 
 
 class Problem(NamedTuple):
@@ -78,9 +83,17 @@ def prepare(
     `constants` are those of poly() and scale(), if they come from more rows than these.
     `keep_rows` lets CSR stay CSR, for a caller that only ever reads all the columns at once.
     """
+    formula, table = None, None
+    if isinstance(first, str):
+        formula, table = first, as_table(second)
+    elif type(first) is not np.ndarray or first.dtype.names:
+        table = as_predictor_table(first)
     is_bare = weights is None and offset is None and positive is None and not aligned
-    if is_bare and type(first) is type(second) is np.ndarray and missing == "raise":
-        problem = of_clean_arrays(first, second, family, intercept)
+    if is_bare and missing == "raise" and type(intercept) is bool:
+        if table is None:
+            problem = of_clean_arrays(first, second, family, intercept)
+        else:
+            problem = _of_clean_table(table, formula, second, family, intercept)
         if problem is not None:
             return problem
     check_options(family, missing, intercept)
@@ -92,32 +105,26 @@ def prepare(
 
     rows = Rows(family, missing == "drop")
     layout: Layout | int
-    formula = node = evaluator = None
-    if isinstance(first, str):
-        formula, table = first, as_table(second)
-        if table is None:
-            kind = type(second).__name__
-            raise TypeError(f"data must be a data frame or a dict of columns, not {kind}")
-    elif isinstance(second, str):
+    node = evaluator = plain = None
+    if formula is not None and table is None:
+        kind = type(second).__name__
+        raise TypeError(f"data must be a data frame or a dict of columns, not {kind}")
+    if formula is None and isinstance(second, str):
         raise TypeError(f"y must hold values, not {second!r}; a formula goes before its data")
-    else:
-        table = as_predictor_table(first)
 
     if table is None:
         matrix = read_array(first, second, extras, rows, keep_rows)
         layout = matrix.n_columns
-    elif formula is None and (whole := _read_whole(table, second, extras, rows)):
-        matrix, layout = whole, layout_of_columns(table.names)
     else:
-        plan = plan_terms(table, formula, extras, family)
-        if plan.intercept and not intercept:
-            plan = plan._replace(intercept=False)
-        intercept, node = plan.intercept, plan.response
-        columns, plain = _read_variables(table, plan, second, extras, rows)
-        if plain is not None:
-            matrix, layout = plain, layout_of_columns(plan.plain)
+        plan = plan_terms(table, formula, extras, family, intercept)
+        intercept, node, plain = plan.intercept, plan.response, plan.plain
+        found = _read_together(table, plan, second, extras, rows)
+        if found is None:
+            columns, found = _read_variables(table, plan, second, extras, rows)
+        if found is not None:
+            matrix, layout = found, layout_of_columns(plain or ())
         else:
-            evaluator = _evaluator(plan, columns, rows, constants)
+            evaluator, plain = _evaluator(plan, columns, rows, constants), None
             layout = learn_layout(plan, evaluator, every_level)
             matrix = build_matrix(layout, evaluator, rows.count)
     if not (matrix.n_columns or intercept):
@@ -129,7 +136,7 @@ def prepare(
     if offset is not None and family == "multinomial" and offset.shape[1] != len(classes or ()):
         raise ValueError(f"offset needs a column for each class, {classes}, not {offset.shape[1]}")
     outcome = _new(Outcome, (name, family, classes, trials is not None, node))
-    recipe = Recipe(bool(intercept), layout, outcome, formula, offset is not None)
+    recipe = Recipe(bool(intercept), layout, outcome, formula, offset is not None, plain)
     if evaluator is not None:
         offset = sum_offsets(recipe.layout, evaluator, offset)
     elif table is None and matrix.blocks and type(matrix.blocks[0]) is not np.ndarray:
@@ -140,35 +147,61 @@ def prepare(
     return _new(Problem, (*fields, rows.given - rows.count))
 
 
-def _read_whole(table: Table, y: Any, extras: dict[str, Any], rows: Rows) -> Matrix | None:
-    """Read a frame of numbers as an array is read, unless an argument names one of its columns."""
-    if extras and any(isinstance(value, str) for value in extras.values()):
-        return None
-    matrix = table.as_matrix()
-    if matrix is None or (rows.drop and not are_complete(list(matrix.blocks))):
-        return None
-    check_aligned(data=table.source, y=y, **extras)
-    rows.complete(matrix.n_rows, {}, read_observed(y, rows.family), extras)
-    return fewer_blocks(rows.keep(matrix))
-
-
-def of_clean_arrays(
-    X: NDArray[Any], y: NDArray[Any], family: str, intercept: bool
-) -> Problem | None:
+def of_clean_arrays(X: Any, y: Any, family: str, intercept: bool) -> Problem | None:
     """Wrap arrays that give no cause for a message. Small fits would notice the longer way."""
-    if type(intercept) is not bool or (response := clean_response(X, y, family)) is None:
+    if type(X) is not np.ndarray or type(y) is not np.ndarray:
+        return None
+    if (response := clean_response(X, y, family)) is None:
         return None
     (y, classes), (n_rows, n_columns) = response, X.shape
     low, high = classes or (None, None)
-    recipe = _recipe_of_arrays(intercept, n_columns, family, low, high)
+    recipe = _plain_recipe(n_columns, None, intercept, "y", family, low, high)
     matrix = _new(Matrix, ((X,), n_rows, n_columns))
     return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))
 
 
+def _of_clean_table(
+    table: Table, formula: str | None, y: Any, family: str, intercept: bool
+) -> Problem | None:
+    """The same for a frame whose predictors are plain columns of numbers."""
+    if family not in _ONE_OUTPUT:
+        return None
+    plan = plan_of(table.header, formula, intercept, (), None)
+    if not plan.is_direct or (matrix := table.as_matrix(False, False, plan.plain)) is None:
+        return None
+    if plan.response is not None:
+        column = table.column(name := plan.response.value)
+    elif type(y) is np.ndarray:
+        name, column = "y", y
+    elif (reader := series_reader(type(y))) and not unequal_indexes({"X": table.source, "y": y}):
+        name, column = response_name(y), reader(y, "y")
+    else:
+        return None
+    if type(column) is np.ndarray:
+        response = clean_response(matrix.blocks[0], column, family)
+    else:
+        is_text = family == "binomial" and {str}.issuperset(map(type, column.levels))
+        response = split_labels(column, True) if is_text else None
+    if response is None or len(response[0]) != matrix.n_rows:
+        return None
+    y, classes = response
+    low, high = classes or (None, None)
+    recipe = _plain_recipe(table.header, formula, intercept, name, family, low, high)
+    matrix = fewer_blocks(matrix) if len(matrix.blocks) > 1 else matrix
+    return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))
+
+
 @lru_cache(maxsize=64, typed=True)
-def _recipe_of_arrays(intercept: bool, n_columns: int, family: str, low: Any, high: Any) -> Recipe:
-    classes = None if low is None else (low, high)
-    return Recipe(intercept, n_columns, Outcome("y", family, classes, False, None))
+def _plain_recipe(
+    columns: Header | int, formula: str | None, intercept: bool, name: str, family: str, low: Any,
+    high: Any,
+) -> Recipe:  # fmt: skip
+    outcome = Outcome(name, family, None if low is None else (low, high))
+    if isinstance(columns, int):
+        return Recipe(intercept, columns, outcome)
+    plan = plan_of(columns, formula, intercept, (), None)
+    layout, outcome = layout_of_columns(plan.plain or ()), outcome._replace(node=plan.response)
+    return Recipe(plan.intercept, layout, outcome, formula, False, plan.plain)
 
 
 def check_options(family: Any, missing: Any, intercept: Any) -> None:
@@ -191,42 +224,54 @@ def read_array(
     return rows.keep(matrix)
 
 
-def plan_terms(table: Table, formula: str | None, extras: dict[str, Any], family: str) -> Plan:
+def plan_terms(
+    table: Table, formula: str | None, extras: dict[str, Any], family: str, intercept: bool = True
+) -> Plan:
     """Expand the formula, and replace the column names among `extras` by the columns."""
     named = extras and {key: value for key, value in extras.items() if isinstance(value, str)}
-    free = table.names
     if named:
-        table.require(named.values())
-        free = tuple(name for name in free if name not in named.values())
-    plan = plan_of_columns(free) if formula is None else plan_of_formula(formula, free)
-    table.require(plan.mentioned)
-    if "offset" in named:
-        # As a term, it is found again in the data that predictions are made for.
-        node = Node("call", (name_node(named.pop("offset")),), "offset")
-        plan = plan._replace(offsets=(*plan.offsets, node), plain=None)
-        del extras["offset"]
+        plan = plan_of(table.header, formula, intercept, (*named.values(),), named.get("offset"))
+        if named.pop("offset", None) is not None:
+            del extras["offset"]
+        extras |= {key: table.raw(name) for key, name in named.items()}
+    else:
+        plan = plan_of(table.header, formula, intercept, (), None)
     if plan.offsets and family == "multinomial":
         raise ValueError("a multinomial offset must be an array with a column for each class")
-    for key, name in named.items():
-        extras[key] = table.raw(name)
     return plan
+
+
+def _read_together(
+    table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: Rows
+) -> Matrix | None:
+    """Read plain columns of numbers as an array is read, if the table has a quick way."""
+    node = plan.response
+    matrix = table.as_matrix(False, False, plan.plain) if plan.is_direct else None
+    if matrix is None or (rows.drop and not are_complete(list(matrix.blocks))):
+        return None
+    check_aligned(data=table.source, y=y if node is None else None, **extras)
+    if node is None:
+        rows.complete(matrix.n_rows, {}, read_observed(y, rows.family), extras)
+    else:
+        response = {node.value: table.column(node.value)}
+        rows.observed = [rows.complete(matrix.n_rows, response, [], extras)[node.value]]
+    return fewer_blocks(rows.keep(matrix))
 
 
 def _read_variables(
     table: Table, plan: Plan, y: Any, extras: dict[str, Any], rows: Rows
 ) -> tuple[dict[str, Column], Matrix | None]:
     """Return the complete rows' columns, or their unscanned matrix if that is all it takes."""
-    node, names = plan.response, plan.plain or names_in(*plan.features, *plan.offsets)
+    node = plan.response
     if node is None:
-        columns, n_rows = table.read(names, y=y, **extras)
+        columns, n_rows = table.read(plan.needed, y=y, **extras)
         observed = read_observed(y, rows.family)
     else:
-        columns, n_rows = table.read(dict.fromkeys([*names_in(node), *names]), **extras)
+        columns, n_rows = table.read(plan.needed, **extras)
         observed = []
     if rows.drop:
         columns, n_rows = rows.complete(n_rows, columns, observed, extras), rows.count
-    is_plain = plan.plain and (node is None or node.kind == "name")
-    matrix = plain_matrix(columns, names, n_rows) if is_plain else None
+    matrix = plain_matrix(columns, plan.plain or (), n_rows) if plan.is_direct else None
     if matrix is not None:
         columns = {} if node is None else {node.value: columns[node.value]}
     if not rows.drop:

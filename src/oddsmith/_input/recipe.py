@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from itertools import count
 from types import MappingProxyType
 from typing import Any
@@ -25,6 +24,7 @@ from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table
 from oddsmith._input.vectors import check_aligned, check_finite, check_length, float_vector
 from oddsmith._kernels.columns import are_complete, dense_blocks, is_kernel_ready
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Matrix
 
 INTERCEPT = "(Intercept)"
@@ -51,11 +51,15 @@ class Recipe:
         outcome: Outcome,
         formula: str | None = None,
         needs_offset: bool = False,
+        plain: tuple[str, ...] | None = None,
     ) -> None:
+        """`plain` names the variables, where they are known to be the matrix's own columns."""
         # Several times quicker than a frozen dataclass's own, which small fits would notice.
         state = self.__dict__
         state["intercept"], state["source"], state["outcome"] = intercept, source, outcome
         state["formula"], state["needs_offset"] = formula, needs_offset
+        if plain:
+            state["_is_plain"], state["_plain_names"], state["n_columns"] = True, plain, len(plain)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -63,25 +67,25 @@ class Recipe:
     def __repr__(self) -> str:
         return f"Recipe({self.formula or f'{self.n_columns:,} columns'})"
 
-    @cached_property
+    @lazy
     def layout(self) -> Layout:
         source = self.source
         return layout_of_columns(tuple(self.variables)) if isinstance(source, int) else source
 
-    @cached_property
+    @lazy
     def n_columns(self) -> int:
         """The number of columns of the matrix, which leaves out the intercept."""
         if isinstance(self.source, int):
             return self.source
         return len(self.variables) if self._is_plain else sum(map(len, self.terms.values()))
 
-    @cached_property
+    @lazy
     def names(self) -> tuple[str, ...]:
         """The coefficients' names, with the intercept first."""
-        names = self.variables if self._is_plain else self.layout.names()
+        names = (self._plain_names or ()) if self._is_plain else self.layout.names()
         return (INTERCEPT, *names) if self.intercept else tuple(names)
 
-    @cached_property
+    @lazy
     def terms(self) -> Mapping[str, range]:
         """Each term's columns in the matrix."""
         if self._is_plain:
@@ -89,7 +93,7 @@ class Recipe:
             return MappingProxyType({name: range(j, j + 1) for j, name in names})
         return MappingProxyType({term.label: span for term, span in self.layout.spans()})
 
-    @cached_property
+    @lazy
     def variables(self) -> Mapping[str, Levels]:
         """The columns that new data must have, each with its levels, or None if it is numeric."""
         if isinstance(self.source, int):
@@ -153,8 +157,15 @@ class Recipe:
         return given if evaluator is None else sum_offsets(self.layout, evaluator, given)
 
     def whole_matrix(self, table: Table, once: bool = False) -> Matrix | None:
-        """Return a frame as it is, unscanned, if its columns are the matrix's own."""
-        return table.as_matrix(True, once) if table.names == self._plain_names else None
+        """Return a frame's columns as they are, if they are the matrix's own and come quickly.
+
+        Only a frame that has just those columns, or one for use `once`, goes unscanned.
+        """
+        names = self._plain_names
+        if names is table.names or names == table.names:
+            return table.as_matrix(True, once)
+        matrix = table.as_matrix(True, once, names) if names else None
+        return matrix if matrix is None or once or are_complete(list(matrix.blocks)) else None
 
     def matrix_of_columns(
         self, columns: dict[str, Column], n_rows: int, once: bool
@@ -214,12 +225,12 @@ class Recipe:
 
         return recipe_of_names(names, levels or {})
 
-    @cached_property
+    @lazy
     def has_only_numbers(self) -> bool:
         """Whether no variable has levels."""
         return not any(self.variables.values())
 
-    @cached_property
+    @lazy
     def _is_plain(self) -> bool:
         """Whether the matrix is just the variables, in their order."""
         source = self.source
@@ -228,11 +239,11 @@ class Recipe:
         has_factor = any(source.variables.values())
         return not has_factor and source == layout_of_columns(tuple(source.variables))
 
-    @cached_property
+    @lazy
     def _plain_names(self) -> tuple[str, ...] | None:
         return tuple(self.variables) if self._is_plain and self.variables else None
 
-    @cached_property
+    @lazy
     def features_using(self) -> Mapping[str, set[int]]:
         """For each variable that some term uses, the features that it is in."""
         layout = self.layout
@@ -242,7 +253,7 @@ class Recipe:
                 using.setdefault(name, set()).add(number)
         return using
 
-    @cached_property
+    @lazy
     def own_columns(self) -> Mapping[str, int]:
         """The numeric variables that enter only as a column, each with its place among `names`."""
         if self._is_plain:

@@ -2,61 +2,56 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from difflib import get_close_matches
 from functools import lru_cache
-from itertools import count, filterfalse
 from typing import Any
 
 import numpy as np
 
 from oddsmith._input.columns import Column, library_of, read_column
 from oddsmith._input.evaluate import column_title
-from oddsmith._input.factors import Factor, listed
+from oddsmith._input.factors import Factor
+from oddsmith._input.header import Header, header_of
 from oddsmith._input.series import is_series
 from oddsmith._input.vectors import check_aligned
 from oddsmith._kernels.libraries import library_of_class
 from oddsmith._matrix import Matrix
 
 
-@lru_cache(maxsize=8)
-def _index(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int], frozenset[str]]:
-    """Return the names, the same objects each time, their positions, and those that repeat."""
-    repeated = frozenset(name for name, times in Counter(names).items() if times > 1)
-    return names, dict(zip(names, count())), repeated
-
-
 class Table:
     """Named columns of one length. A single value in a dict stands for a whole column."""
 
-    def __init__(
-        self, source: Any, keys: Iterable[Any], n_rows: int | None, are_text: bool = False
-    ) -> None:
+    source: Any
+    n_rows: int | None
+    header: Header
+    names: tuple[str, ...]
+    # What the source calls its columns, which need not be text.
+    _keys: tuple[Any, ...]
+    # What other inputs must line up with, if that is not the source.
+    origin: Any = None
+
+    def __init__(self, source: Any, keys: Iterable[Any], n_rows: int | None) -> None:
         self.source, self.n_rows, self._keys = source, n_rows, tuple(keys)
-        # What other inputs must line up with.
-        self.origin = source
-        names = self._keys if are_text else tuple(map(str, self._keys))
-        self.names, self._positions, self._repeated = _index(names)
+        self.header = header_of(tuple(map(str, self._keys)))
+        self.names = self.header.names
 
     @property
     def has_plain_names(self) -> bool:
         """Whether this is a library's frame whose columns' names are distinct strings."""
         is_frame = self.n_rows is not None and not isinstance(self.source, np.ndarray)
-        return is_frame and not self._repeated and self._keys == self.names
-
-    def require(self, names: Iterable[str]) -> None:
-        if absent := list(filterfalse(self._positions.__contains__, names)):
-            close = get_close_matches(absent[0], self.names[:10_000], 1)
-            hint = f"did you mean {close[0]!r}?" if close else f"it has {listed(self.names)}"
-            raise ValueError(f"data has no column {listed(absent)}; {hint}")
+        return is_frame and not self.header.repeated and self._keys == self.names
 
     def raw(self, name: str) -> Any:
         """Return a column as its library holds it."""
-        if name not in self._positions or name in self._repeated:
-            self.require([name])
+        header = self.header
+        if name not in header.positions or name in header.repeated:
+            header.require([name])
             raise ValueError(f"data has more than one column named {name!r}")
-        return self.source[self._keys[self._positions[name]]]
+        return self.source[self._keys[header.positions[name]]]
+
+    def column(self, name: str) -> Column:
+        """Read one column of a frame. After `as_matrix`, it may be as that read it."""
+        return read_column(self.raw(name), column_title(name))
 
     def read(
         self, names: Iterable[str], are_numbers: bool | None = None, /, **others: Any
@@ -67,26 +62,29 @@ class Table:
         says that some are known to be labels.
         """
         names = list(names)
-        self.require(names)
+        self.header.require(names)
         if self.n_rows is not None:
             if others:
-                check_aligned(data=self.origin, **others)
-            columns = self._each(names) if self._repeated else self._together(names, are_numbers)
-            return columns, self.n_rows
+                check_aligned(data=self.source if self.origin is None else self.origin, **others)
+            if self.header.repeated:
+                return self._each(names), self.n_rows
+            return self._together(names, are_numbers), self.n_rows
         raw = {column_title(name): self.raw(name) for name in names}
         check_aligned(**raw, **others)
         n_rows = self._spread(raw)
         return dict(zip(names, map(read_column, raw.values(), raw), strict=True)), n_rows
 
-    def as_matrix(self, are_numbers: bool = False, once: bool = False) -> Matrix | None:
-        """Return all of the columns, unscanned, if they are numbers that come quickly at once.
+    def as_matrix(
+        self, are_numbers: bool = False, once: bool = False, names: tuple[str, ...] | None = None
+    ) -> Matrix | None:
+        """Return some columns, or all, unscanned, if they are numbers that come quickly at once.
 
         `are_numbers` is as for `read`. With `once`, the matrix is only for `linear_predictors`.
         """
         return None
 
     def _each(self, names: Iterable[str]) -> dict[str, Column]:
-        return {name: read_column(self.raw(name), column_title(name)) for name in names}
+        return {name: self.column(name) for name in names}
 
     def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
         """Like `_each`, for a frame whose names are distinct, by the quickest way that it has."""

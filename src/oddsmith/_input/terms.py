@@ -7,6 +7,7 @@ from functools import lru_cache
 from math import comb
 from typing import NamedTuple, TypeAlias
 
+from oddsmith._input.header import Header
 from oddsmith._input.syntax import Node, name_node, names_in, parse, spell, walk
 
 MAX_INTERACTIONS = 200_000
@@ -27,16 +28,37 @@ class Plan(NamedTuple):
     mentioned: tuple[str, ...] = ()
     # If each term is just one column, and there is no offset: those columns.
     plain: tuple[str, ...] | None = None
+    # The columns to read, the response's first.
+    needed: tuple[str, ...] = ()
+    # Whether there are `plain` columns, and the response is not computed either.
+    is_direct: bool = False
 
 
-@lru_cache(maxsize=8)
-def plan_of_columns(names: tuple[str, ...]) -> Plan:
+@lru_cache(maxsize=32)
+def plan_of(
+    header: Header, formula: str | None, intercept: bool, named: tuple[str, ...], offset: str | None
+) -> Plan:
+    """Expand a formula, or take every column, but for those that arguments have `named`."""
+    header.require(named)
+    free = tuple(name for name in header.names if name not in named) if named else header.names
+    plan = _plan_of_columns(free) if formula is None else _plan_of_formula(formula, free)
+    header.require(plan.mentioned)
+    if offset is not None:
+        # As a term, it is found again in the data that predictions are made for.
+        node = Node("call", (name_node(offset),), "offset")
+        plan = plan._replace(offsets=(*plan.offsets, node), plain=None)
+    response = () if plan.response is None else (plan.response,)
+    needed = tuple(names_in(*response, *plan.features, *plan.offsets))
+    is_direct = bool(plan.plain) and all(node.kind == "name" for node in response)
+    return plan._replace(intercept=plan.intercept and intercept, needed=needed, is_direct=is_direct)
+
+
+def _plan_of_columns(names: tuple[str, ...]) -> Plan:
     terms = tuple(zip(range(len(names))))
     return Plan(tuple(map(name_node, names)), terms, True, plain=names)
 
 
-@lru_cache(maxsize=32)
-def plan_of_formula(formula: str, columns: tuple[str, ...]) -> Plan:
+def _plan_of_formula(formula: str, columns: tuple[str, ...]) -> Plan:
     """Expand `formula`, in which a dot stands for `columns` except those in the response."""
     tree = parse(formula) if "~" in formula and not formula.lstrip().startswith("~") else None
     if tree is None or tree.kind != "~":
