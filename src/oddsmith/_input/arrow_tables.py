@@ -81,10 +81,8 @@ class PolarsTable(_ExportedTable):
 
     def _export(self, names: Sequence[str]) -> list[Any]:
         # Selecting columns takes longer than handing each over, or than exporting a few too many.
-        is_most = self.n_rows <= _SHORT and 4 * len(names) >= 3 * len(self.names)
-        if (is_most or len(names) == len(self.names)) and PLAIN_POLARS_TYPES.issuperset(
-            map(_NAME, types_in(self.source.dtypes))
-        ):
+        is_most = 4 * len(names) >= 3 * len(self.names)
+        if is_most and PLAIN_POLARS_TYPES.issuperset(map(_NAME, types_in(self.source.dtypes))):
             return read_frame(self.source, None if names is self.names else self._places(names))
         return [
             read_vector(series) if type(series.dtype).__name__ in PLAIN_POLARS_TYPES else None

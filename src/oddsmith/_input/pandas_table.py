@@ -132,7 +132,7 @@ class PandasTable(Table):
         if not self.n_rows or 3 * len(places) > len(self.names):
             return False
         first = self.source.iat
-        return all([isinstance(first[0, j], np.number) for j in places])
+        return all(isinstance(first[0, j], np.number) for j in places)
 
     def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
         # Labels and long columns are best handed over singly, and asking for types takes time.
