@@ -34,7 +34,6 @@ from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.terms import Plan, plan_of
 from oddsmith._input.vectors import check_aligned
 from oddsmith._kernels.columns import are_complete, clean_response
-from oddsmith._kernels.libraries import unequal_indexes
 from oddsmith._matrix import Floats, Indices, Matrix
 
 # Takes half the time of a named tuple's own constructor.
@@ -173,12 +172,13 @@ def _of_clean_table(
         column = table.column(name := plan.response.value)
     elif type(y) is np.ndarray:
         name, column = "y", y
-    elif (reader := series_reader(type(y))) and not unequal_indexes({"X": table.source, "y": y}):
+    elif (reader := series_reader(type(y))) is not None:  # type: ignore[arg-type]
+        check_aligned(data=table.source, y=y)
         name, column = response_name(y), reader(y, "y")
     else:
         return None
-    if type(column) is np.ndarray:
-        response = clean_response(matrix.blocks[0], column, family)
+    if not isinstance(column, Factor):
+        response = clean_response(matrix.blocks[0], column, family)  # type: ignore[arg-type]
     else:
         is_text = family == "binomial" and {str}.issuperset(map(type, column.levels))
         response = split_labels(column, True) if is_text else None
