@@ -8,17 +8,10 @@ from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, doubles, indices, resized
-from oddsmith._kernels.storage cimport (
-    MAX_TILE,
-    fetch,
-    read_tile,
-    sparse_add,
-    sparse_dot,
-    unpack,
-    value_at,
-)
+from oddsmith._kernels.storage cimport MAX_TILE, read_tile, sparse_add, sparse_dot, value_at
 from oddsmith._kernels.products cimport PANEL_ROWS, add_multiple
 from oddsmith._kernels.products cimport dot as plain_dot
+from oddsmith._kernels.unpacking cimport Band, unpack_columns
 
 cnp.import_array()
 
@@ -30,9 +23,9 @@ include "design_levels.pxi"
 
 cdef enum:
     FEW = 32  # Up to this many columns, starting a tile costs more than a long one's cache misses.
+    FEW_UNPACKED = 8  # Long tiles of this many unpacked columns still stay in cache.
     SAMPLE = 9  # Rows from which a column's shift is chosen.
     SMALL = 1 << 17  # Up to this many values, one tidy copy costs less than unpacking each pass.
-    SLAB = 8  # Rows of strided columns that are unpacked together: one cache line of output.
 
 cdef double[MAX_TILE] ONES
 for _ in range(MAX_TILE):
@@ -161,7 +154,7 @@ cdef class Design:
         cdef Py_ssize_t j, at, dense = 0, sparse = 0, n_dense = 0
         cdef const Column* column
         cdef const Column* columns = self.columns
-        cdef bint in_order = True
+        cdef bint in_order = True, is_strided = False
         if self.originals and selection.count == self.n_columns:
             columns = self.originals  # Unbroken rows are read fastest.
         plan.columns = <const Column**>resized(NULL, selection.count * 2 * sizeof(void*))
@@ -180,6 +173,7 @@ cdef class Design:
                 at = dense
                 dense += 1
                 plan.n_unpacked += not column.ready
+                is_strided |= not column.ready and column.stride != 1
             plan.columns[at], plan.position[at] = column, j
         plan.count, plan.n_dense = dense + sparse, dense
         plan.n_rows, plan.every = self.n_rows, every
@@ -194,7 +188,7 @@ cdef class Design:
         plan.entries = (plan.entries + <double>dense * self.n_rows) / every
         # Long runs down a column suit the prefetcher; short tiles keep unpacked values in cache.
         plan.tile_rows = PANEL_ROWS
-        if every == 1 and not plan.n_unpacked:
+        if every == 1 and plan.n_unpacked <= FEW_UNPACKED and not is_strided:
             if self.n_rows >= 8 * MAX_TILE or dense <= FEW and self.n_rows <= MAX_TILE:
                 plan.tile_rows = MAX_TILE
             elif dense <= FEW:  # An even number of equal tiles can be shared out.
@@ -270,33 +264,9 @@ cdef void dense_add(
             add_multiple(out + start, factor, values, count)
 
 
-cdef void unpack_columns(
-    const Column** columns, Py_ssize_t n_columns, Py_ssize_t start, Py_ssize_t count, double* out,
-    Py_ssize_t step,
-) noexcept nogil:
-    """Unpack the columns that are not ready into `out`, `step` apart."""
-    cdef Py_ssize_t i, j, k, whole = count - count % SLAB if n_columns > 2 * SLAB else 0
-    cdef double* target = out
-    cdef bint strided = False
-    for j in range(n_columns):
-        if not columns[j].ready:
-            i = 0 if columns[j].stride == 1 else whole
-            strided |= i > 0
-            if i == 0 and j + 2 < n_columns and columns[j + 2].stride == 1:
-                for k from 0 <= k < count by 8:
-                    fetch(columns[j + 2], start + k)
-            unpack(columns[j], start + i, count - i, target + i)
-            target += step
-    # Crossing all columns a few rows at a time reads a row-major array in memory order.
-    for i from 0 <= i < whole * strided by SLAB:
-        target = out + i
-        for j in range(n_columns):
-            if not columns[j].ready:
-                if columns[j].stride != 1:
-                    fetch(columns[j], start + i + 2 * SLAB + j % SLAB)
-                    fetch(columns[j], start + i + 2 * SLAB + (j + SLAB // 2) % SLAB)
-                    unpack(columns[j], start + i, SLAB, target)
-                target += step
+cdef void unpack_band(const Column** columns, Py_ssize_t n_columns, Band band) noexcept nogil:
+    """One copy of the inline code, for its two callers."""
+    unpack_columns(columns, n_columns, band)
 
 
 cdef double* open_tiles(const Plan* plan, Py_ssize_t count) except NULL nogil:
@@ -316,7 +286,7 @@ cdef const double** read_tiles(
     cdef Py_ssize_t j, step = plan.tile_rows + 8
     cdef const Column* column
     if plan.n_unpacked:
-        unpack_columns(plan.columns + first, last - first, start, count, target, step)
+        unpack_band(plan.columns + first, last - first, Band(start, count, target, step))
     for j in range(first, last):
         column = plan.columns[j]
         if column.ready:
@@ -336,10 +306,8 @@ cdef struct Copy:
 cdef int copy_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Copy* job = <Copy*>context
     cdef Py_ssize_t start = index * PANEL_ROWS
-    unpack_columns(
-        job.plan.columns, job.plan.n_dense, start,
-        min(<Py_ssize_t>PANEL_ROWS, job.plan.n_rows - start), job.out + start, job.step,
-    )
+    cdef Py_ssize_t count = min(<Py_ssize_t>PANEL_ROWS, job.plan.n_rows - start)
+    unpack_band(job.plan.columns, job.plan.n_dense, Band(start, count, job.out + start, job.step))
     return 0
 
 

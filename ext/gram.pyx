@@ -33,6 +33,7 @@ cdef extern from "always_inline.h":
 cdef enum:
     MAX_CHUNKS = 32
     MAX_FETCHES = 4096
+    CACHED = 100000  # Up to this many values are likely to be in cache already.
     PACKED_STEP = PANEL_ROWS + 8  # Doubles' room between packed columns.
     TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
 
@@ -40,7 +41,7 @@ cdef struct Job:
     Gram* request
     Plan left, right
     Py_ssize_t n_chunks, n_strips
-    bint single, narrow
+    bint single, narrow, fetch_ahead
     RowBlock block  # With `single`: the last columns, if they can be read by rows.
     double* sums  # For each chunk of rows.
     double** scratch  # Two pieces for each thread, kept from one of its chunks to the next.
@@ -119,34 +120,34 @@ cdef int dense_chunk(void* context, Py_ssize_t index, int slot) except -1 nogil:
             right.vectors = read_tiles(&job.right, 0, n_right, start, count, scratch[0])
         if request.weights:
             weights = request.weights + start
+        ahead = Panel(&upcoming[0], MAX_FETCHES if job.fetch_ahead else 0)
         if job.single:  # Two bands of floats take the room of one of doubles.
             pack_band(job, start, count, scratch[0], <float*>left[0] + n_packed)
             n_packed += PANEL_ROWS
             if n_packed == PANEL_ROWS and band < last_band:
                 continue
             right.vectors, count, n_packed = left, n_packed, 0
-            ahead = addresses(
-                &job.right, start + PANEL_ROWS, start + 3 * PANEL_ROWS,
-                Panel(&upcoming[0], MAX_FETCHES if request.every == 1 else 0),
-            )
-        elif job.narrow:
+            ahead = addresses(&job.right, start + PANEL_ROWS, start + 3 * PANEL_ROWS, ahead)
+        else:
+            ahead = addresses(&job.right, start + PANEL_ROWS, start + 2 * PANEL_ROWS, ahead)
+        if job.narrow:
             out.values = sums
             if weights:
-                add_narrow_products(right, count, weights, True, out)
+                add_narrow_products(right, count, weights, True, out, ahead)
             else:
-                add_narrow_products(right, count, NULL, False, out)
+                add_narrow_products(right, count, NULL, False, out, ahead)
             continue
-        elif request.lower:
-            left = right.vectors + diagonal
-        else:
+        if not request.lower:
             left = read_tiles(&job.left, 0, n_left, start, count, scratch[1])
+        elif not job.single:
+            left = right.vectors + diagonal
         for first from strip * LEFT_PANEL <= first < n_left by job.n_strips * LEFT_PANEL:
             panel = Panel(left + first, min(<Py_ssize_t>LEFT_PANEL, n_left - first))
             out.values = sums + first * n_right
             if job.single:
                 add_float_products(panel, right, count, first, out, &ahead)
             else:
-                add_inner_products(panel, right, count, weights, 1, diagonal + first, out)
+                add_inner_products(panel, right, count, weights, 1, diagonal + first, out, &ahead)
             if n_right > 1000 or n_left * n_right > 10000:
                 pool.check_interrupt()
     return 0
@@ -164,13 +165,15 @@ cdef int dense_by_dense(Job* job, int n_threads) except -1 nogil:
     while 2 * job.n_chunks <= min(tasks, MAX_CHUNKS, n_rows // (32 * n_left), job.right.n_bands):
         job.n_chunks *= 2
     job.narrow = request.lower and n_left == n_right <= NARROW and not job.single
+    job.fetch_ahead = request.every == 1 and n_rows * n_right > CACHED
     if tasks >= 2 and job.n_chunks < n_threads and not job.narrow:
         job.n_strips = min(
             (n_threads - 1) // job.n_chunks + 1, (n_left - 1) // LEFT_PANEL + 1
         )
     job.sums = <double*>resized(job.sums, (job.n_chunks * size + n_right) * sizeof(double))
     cdef double* shift = job.sums + job.n_chunks * size
-    job.block = find_row_block(&job.right) if job.single else RowBlock(NULL, 0, 0, NULL, False)
+    job.block = find_row_block(&job.right, 1)
+    job.block.width *= job.single
     job.block.shift = shift
     for j in range(job.block.width):
         shift[j] = job.right.columns[n_right - job.block.width + j].shift

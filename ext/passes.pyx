@@ -233,7 +233,7 @@ cdef void divide(Job* job) noexcept nogil:
     cdef bint may_split = not (request.coef or request.visit) and work > 2 * TASK_WORK
     # With many outputs, unpacking is worth its cost.
     if is_simple or not request.coef and request.n_outputs <= 12:
-        job.block = find_row_block(plan)
+        job.block = find_row_block(plan, 4 if is_simple else 1)
     if job.block.width:
         plan.n_unpacked -= job.block.width
         if may_split and not is_simple and job.block.width > ROW_STRIP:

@@ -1,4 +1,4 @@
-from oddsmith._kernels.simd cimport LANES, load, splat, store, total, vec
+from oddsmith._kernels.simd cimport LANES, load, prefetch, splat, store, total, vec
 
 cdef enum:
     LEFT_PANEL = 12  # This many columns of PANEL_ROWS rows stay in the first-level cache.
@@ -17,7 +17,7 @@ cdef struct Grid:
 
 cdef void add_inner_products(
     Panel left, Panel right, Py_ssize_t length, const double* weights, double factor,
-    Py_ssize_t diagonal, Grid out,
+    Py_ssize_t diagonal, Grid out, Panel* ahead=*,
 ) noexcept nogil
 cdef void add_float_products(
     Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out, Panel* ahead
@@ -30,6 +30,15 @@ cdef void combine(
     Panel columns, Py_ssize_t length, Grid coef, Py_ssize_t n_outputs, double* out,
     Py_ssize_t out_step, bint adding,
 ) noexcept nogil
+
+
+cdef inline void fetch_next(Panel* ahead) noexcept nogil:
+    """Take an address from `ahead`, and start bringing FETCH_BYTES from there into cache."""
+    cdef Py_ssize_t line
+    if ahead.count:
+        for line from 0 <= line < FETCH_BYTES by 64:
+            prefetch(<const char*>ahead.vectors[0] + line)
+        ahead[0] = Panel(ahead.vectors + 1, ahead.count - 1)
 
 
 cdef inline void add_combinations(

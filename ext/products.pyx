@@ -114,11 +114,8 @@ cdef inline void add_panel(
         for i from 0 <= i < left.count by 3:
             if j > diagonal + i + 2:
                 continue
-            if lanes is floats:
-                if ahead.count:
-                    for line from 0 <= line < FETCH_BYTES by 64:
-                        prefetch(<const char*>ahead.vectors[0] + line)
-                    ahead[0] = Panel(ahead.vectors + 1, ahead.count - 1)
+            if ahead:
+                fetch_next(ahead)
             block.left = left.vectors + i
             block.upcoming = right.vectors[min(j + 4 + i // 3, right.count - 1)] + start
             block.out.values = out.values + i * out.row_step + j * out.column_step
@@ -133,19 +130,19 @@ cdef inline void add_panel(
 cdef void add_float_products(
     Panel left, Panel right, Py_ssize_t length, Py_ssize_t diagonal, Grid out, Panel* ahead
 ) noexcept nogil:
-    """Like `add_inner_products`, for memory that holds `length` floats, a multiple of 8.
-
-    Meanwhile it takes addresses from `ahead`, and brings FETCH_BYTES from each into cache.
-    """
+    """Like `add_inner_products`, for memory that holds `length` floats, a multiple of 8."""
     cdef floats sums[12]
     add_panel(left, right, 0, length // 2, 1, diagonal, out, &sums[0], ahead)
 
 
 cdef void add_inner_products(
     Panel left, Panel right, Py_ssize_t length, const double* weights, double factor,
-    Py_ssize_t diagonal, Grid out,
+    Py_ssize_t diagonal, Grid out, Panel* ahead=NULL,
 ) noexcept nogil:
-    """out[i, j] += factor * sum(weights * left[i] * right[j]), at least for j <= i + diagonal."""
+    """out[i, j] += factor * sum(weights * left[i] * right[j]), at least for j <= i + diagonal.
+
+    Meanwhile it fetches addresses from `ahead`.
+    """
     cdef vec weighted[LEFT_PANEL][(PANEL_ROWS + 8) >> 1]  # As vectors, for their alignment.
     cdef const double* panel[LEFT_PANEL]
     cdef Py_ssize_t first, start, i, at, count, n_left
@@ -168,7 +165,7 @@ cdef void add_inner_products(
                     panel[i] = target
             add_panel(
                 Panel(&panel[0], n_left), right, start, count, factor, diagonal + first, rows,
-                &sums[0], NULL,
+                &sums[0], ahead,
             )
 
 

@@ -1,6 +1,16 @@
-# Products on adjacent columns of a row-major array, read along its rows.
+# Products on evenly spaced columns of a row-major array, read along its rows.
 from oddsmith._kernels.design cimport Plan
-from oddsmith._kernels.simd cimport LANES, gather_floats, load, prefetch, splat, store, total, vec
+from oddsmith._kernels.simd cimport (
+    LANES,
+    gather,
+    gather_floats,
+    load,
+    prefetch,
+    splat,
+    store,
+    total,
+    vec,
+)
 from oddsmith._kernels.storage cimport Column
 
 ctypedef fused real:
@@ -11,24 +21,28 @@ ctypedef fused real:
 # laid out as whole vectors: see `padded_index`.
 cdef struct RowBlock:
     const void* values
-    Py_ssize_t stride, width
+    Py_ssize_t stride, across, width  # The steps down and along a row are in values.
     const double* shift
     bint single
 
 
-cdef inline RowBlock find_row_block(const Plan* plan) noexcept nogil:
-    """The plan's last dense columns, if at least 4 lie side by side. It leaves `shift` unset."""
-    cdef RowBlock block = RowBlock(NULL, 0, 0, NULL, False)
+cdef inline RowBlock find_row_block(const Plan* plan, Py_ssize_t most_across) noexcept nogil:
+    """The plan's last dense columns, if at least 4 are evenly spaced. It leaves `shift` unset."""
+    cdef RowBlock block = RowBlock(NULL, 0, 1, 0, NULL, False)
     cdef const Column* column
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, gap, size
     for j in range(plan.n_dense - 1, -1, -1):
         column = plan.columns[j]
+        size, gap = 4 if column.single else 8, <const char*>block.values - <const char*>column.values
+        if block.width == 1 and size <= gap <= size * most_across:
+            block.across = gap // size
         if column.ready or column.stride == 1 or block.width and not (
             column.stride == block.stride and column.single == block.single
-            and <const char*>column.values + (4 if column.single else 8) == block.values
+            and gap == size * block.across
         ):
             break
-        block = RowBlock(column.values, column.stride, block.width + 1, NULL, column.single)
+        block.values, block.stride, block.single = column.values, column.stride, column.single
+        block.width += 1
     if block.width < 4:
         block.width = 0
     return block
@@ -42,16 +56,18 @@ cdef inline Py_ssize_t padded_index(Py_ssize_t j, Py_ssize_t width) noexcept nog
     return j if j < width - width % LANES else j + padded_width(width) - width
 
 
-cdef inline vec load_real(const real* values) noexcept nogil:
+cdef inline vec load_real(const real* values, Py_ssize_t step) noexcept nogil:
     if real is float:
-        return gather_floats(values, 1)
+        return gather_floats(values, step)
     else:
-        return load(values)
+        return load(values) if step == 1 else gather(values, step)
 
 
-cdef inline void fetch_next_tile(const real* rows, Py_ssize_t apart, Py_ssize_t j) noexcept nogil:
+cdef inline void fetch_next_tile(
+    const real* rows, Py_ssize_t apart, Py_ssize_t j, Py_ssize_t across
+) noexcept nogil:
     """Fetch two of the four rows that come a tile later. The other product fetches the rest."""
-    prefetch(rows + (4 + 2 * (j // LANES % 2)) * apart + j)
+    prefetch(rows + (4 + 2 * (j // LANES % 2)) * apart + j * across)
 
 
 cdef inline void multiply_group(
@@ -63,10 +79,11 @@ cdef inline void multiply_group(
     for i in range(count):
         sums[i] = splat(0)
     for j from 0 <= j < block.width by LANES:
-        at, shift, factor = min(j, block.width - LANES), load(block.shift + j), load(coef + j)
-        fetch_next_tile(rows, apart, j)
+        at = min(j, block.width - LANES) * block.across
+        shift, factor = load(block.shift + j), load(coef + j)
+        fetch_next_tile(rows, apart, j, block.across)
         for i in range(count):
-            sums[i] = sums[i] + (load_real(rows + i * apart + at) - shift) * factor
+            sums[i] = sums[i] + (load_real(rows + i * apart + at, block.across) - shift) * factor
     for i in range(count):
         out[i * gap] += total(sums[i])
 
@@ -80,10 +97,11 @@ cdef inline void correlate_group(
     for i in range(count):
         factors[i] = splat(x[i * gap])
     for j from 0 <= j < block.width by LANES:
-        at, shift, result = min(j, block.width - LANES), load(block.shift + j), load(out + j)
-        fetch_next_tile(rows + apart, apart, j)
+        at = min(j, block.width - LANES) * block.across
+        shift, result = load(block.shift + j), load(out + j)
+        fetch_next_tile(rows + apart, apart, j, block.across)
         for i in range(count):
-            result = result + (load_real(rows + i * apart + at) - shift) * factors[i]
+            result = result + (load_real(rows + i * apart + at, block.across) - shift) * factors[i]
         store(out + j, result)
 
 
@@ -111,8 +129,13 @@ cdef inline void add_row_products(
 ) noexcept nogil:
     """Add `count` rows of the block, or their transpose, times `x` to `out`."""
     start *= block.stride
-    if block.single:
+    # The first and the third compile to whole loads.
+    if block.single and block.across == 1:
         each_group(<const float*>block.values + start, count, block, x, out, transposed)
+    elif block.single:
+        each_group(<const float*>block.values + start, count, block, x, out, transposed)
+    elif block.across == 1:
+        each_group(<const double*>block.values + start, count, block, x, out, transposed)
     else:
         each_group(<const double*>block.values + start, count, block, x, out, transposed)
 
@@ -148,7 +171,7 @@ cdef inline void correlate_patch(
             prefetch(ahead + (n_vectors - 1) * LANES)
             ahead += n_vectors * LANES if is_solid else block.stride
         for v in range(n_vectors):
-            value = load_real(rows + at[v]) - load(block.shift + j + v * LANES)
+            value = load_real(rows + at[v], 1) - load(block.shift + j + v * LANES)
             for k in range(n_outputs):
                 sums[k][v] = sums[k][v] + value * splat(job.x[(first + k) * job.x_step + i])
             if squares:
@@ -195,7 +218,10 @@ cdef inline void correlate_rows(
     RowBlock block, Py_ssize_t start, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last,
     RowProducts job,
 ) noexcept nogil:
-    """Add the products of `count` rows with several outputs, for padded columns first to last."""
+    """Add the products of `count` rows with several outputs, for padded columns first to last.
+
+    The columns must be adjacent.
+    """
     start *= block.stride
     if block.single:
         each_patch(<const float*>block.values + start, count, block, first, last, job)
