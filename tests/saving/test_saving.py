@@ -42,6 +42,9 @@ NUMERIC = {"family": "gaussian"}
 FITS = {
     "array": lambda: om.glm(FRAME[["a", "b"]].to_numpy(), FRAME.flag),
     "formula": lambda: om.glm("y ~ poly(a, 2) + scale(b) * g + flag + C(k) + I(c > 0)", FRAME),
+    "numeric": lambda: om.glm("y ~ a + b", FRAME),
+    "scaled response": lambda: om.glm("scale(a) ~ b + c", FRAME, **NUMERIC),
+    "wide robust": lambda: om.glm("y ~ (a + b + c) * g", FRAME, cov="HC1"),
     "limits": lambda: om.glm("y ~ a + b + total + rare + g", FRAME),
     "negative limit": lambda: om.glm("y ~ a + rare", FRAME, positive="no", link="probit"),
     "firth": lambda: om.glm("y ~ a + rare", FRAME, firth=True),
@@ -103,18 +106,60 @@ def test_everything_comes_back_bit_for_bit(name, tmp_path):
         assert str(loaded.summary()) == str(model.summary())
 
 
-def test_only_a_large_covariance_needs_version_2(tmp_path):
-    fitted("limits").save(path := tmp_path / "model.json")
-    assert strict(path.read_text())["version"] == 1
-    (fit := fitted("formula")).save(path)
+def test_the_oldest_version_that_holds_a_model_is_written(tmp_path):
+    path = tmp_path / "model.json"
+    for name, version in ("limits", 1), ("conjugate", 2), ("formula", 3), ("no covariance", 3):
+        fitted(name).save(path)
+        content = strict(path.read_text())
+        assert (content["version"], content.pop("sha256")) == (version, checksum(content))
+
+
+@pytest.mark.parametrize(("name", "key"), [("formula", "upper"), ("wide robust", "base64")])
+def test_a_large_root_is_packed_as_documented(name, key, tmp_path):
+    (fit := fitted(name)).save(path := tmp_path / "model.json")
     content = strict(path.read_text())
-    assert (content["version"], content["coef"]["values"]) == (2, fit.coef.tolist())
-    root = np.frombuffer(b64decode(content["root"]["base64"]), "<f8").reshape(len(fit.coef), -1)
+    assert content["coef"]["values"] == fit.coef.tolist()
+    root, text = np.zeros(content["root"]["shape"]), content["root"][key]
+    places = np.triu_indices_from(root) if key == "upper" else np.ones(root.shape, bool)
+    root[places] = np.frombuffer(b64decode(text), "<f8")
     np.testing.assert_allclose(root @ root.T, fit.cov, atol=1e-12)
-    for damaged in "not base64!", "é", "AAAA", content["root"]["base64"][:-32]:
-        content["root"]["base64"] = damaged
+    changes = [{key: damaged} for damaged in ("not base64!", "é", "AAAA", "", text[32:])]
+    for change in *changes, {"shape": [len(root), 2**40]}, {"shape": [[], None]}:
         with pytest.raises(ValueError, match=r"cannot load .*: root "):
-            om.load(resealed(content, path))
+            om.load(resealed(content | {"root": content["root"] | change}, path))
+
+
+@pytest.mark.parametrize("columns", [[], ["a", "a"], ["a", 1], [["a"], "b"]])
+def test_a_list_of_columns_is_checked(columns, tmp_path):
+    fitted("numeric").save(path := tmp_path / "model.json")
+    content = strict(path.read_text())
+    assert content["recipe"]["columns"] == ["a", "b"]
+    content["recipe"]["columns"] = columns
+    with pytest.raises(ValueError, match="not a valid recipe"):
+        om.load(resealed(content, path))
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("version1", "limits"),
+        ("version1-numeric", "numeric"),
+        ("version2", "formula"),
+        ("version2-posterior", "conjugate"),
+        ("version3", "formula"),
+        ("version3-numeric", "numeric"),
+    ],
+)
+def test_each_version_opens_whole_and_saves_again(file, name, tmp_path):
+    old, again = om.load(FIXTURE.with_stem(file)), fitted(name)
+    assert strict(FIXTURE.with_stem(file).read_text())["version"] == int(file[7])
+    old.save(path := tmp_path / "model.json")
+    resaved = om.load(path)
+    for field in fields(old):
+        np.testing.assert_equal(getattr(resaved, field.name), getattr(old, field.name))
+    assert (type(old), old.names) == (type(again), again.names)
+    np.testing.assert_allclose(old.cov, again.cov, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(old.predict(FRAME), again.predict(FRAME), rtol=1e-7)
 
 
 def test_every_kind_of_model_is_covered():
@@ -183,7 +228,7 @@ def test_replacing_keeps_permissions_and_links(tmp_path):
         (lambda text: "", "truncated"),
         (lambda text: "[" * 100_000, "truncated"),
         (lambda text: '{"coef": [1]}', "not a saved oddsmith model"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3.*upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 4'), "version 4.*upgrade"),
         (lambda text: text.replace('"logit"', '"probit"'), "edited"),
         (lambda text: text.replace('"nan"', "NaN"), "edited"),
         (lambda text: text.replace('"no", "yes"', '"yes", "no"'), "edited"),
@@ -212,9 +257,10 @@ def test_a_huge_recipe_is_refused_without_naming_its_columns(tmp_path):
 
 
 @settings(max_examples=300)
-@given(st.integers(0, FIXTURE.stat().st_size - 1), st.binary(max_size=2))
-def test_changed_bytes_never_change_the_model(tmp_path_factory, position, replacement):
-    text, path = FIXTURE.read_bytes(), tmp_path_factory.getbasetemp() / "bytes.json"
+@given(st.sampled_from(["version1", "version3"]), st.integers(0, 9999), st.binary(max_size=2))
+def test_changed_bytes_never_change_the_model(tmp_path_factory, file, position, replacement):
+    text, path = FIXTURE.with_stem(file).read_bytes(), tmp_path_factory.getbasetemp() / "bytes.json"
+    position %= len(text)
     path.write_bytes(text[:position] + replacement + text[position + 1 :])
     try:
         om.load(path).save(path)

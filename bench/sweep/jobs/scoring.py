@@ -1,5 +1,7 @@
 """Using a fitted model: predicting, saving and loading. Peers are given its coefficients."""
 
+import hashlib
+import json
 import os
 from collections.abc import Callable
 from functools import cache, partial
@@ -156,6 +158,19 @@ def store(saving: bool, data: Data) -> Entry:
     return stored(saving, fitted(data).save, lambda path: om.load(path).coef)
 
 
+def store_floor(saving: bool, data: Data) -> Callable[[], Any]:
+    """Hash a model's file, and write it durably or parse its JSON. No number is converted back."""
+    fitted(data).save(path := Path(folder().name, "floor"))
+    text = path.read_bytes()
+
+    def load() -> Any:
+        with open(path, "rb", buffering=0) as file:
+            return json.loads(text := file.read()), hashlib.sha256(text)
+
+    write = partial(durably, lambda file: (hashlib.sha256(text), file.write(text)), path)
+    return write if saving else load
+
+
 def statsmodels_store(saving: bool, data: Data, tol: float) -> Entry:
     """A pickle. Like oddsmith's file, it holds the covariance and no rows."""
     import statsmodels.api as sm
@@ -185,7 +200,7 @@ def storing(name: str, saving: bool) -> Job:
         Contestant("statsmodels", "statsmodels", partial(statsmodels_store, saving)),
         Contestant("joblib", "joblib", partial(joblib_store, saving)),
     ]
-    return one_row(name, partial(store, saving), peers, real=[])
+    return one_row(name, partial(store, saving), peers, real=[], floor=partial(store_floor, saving))
 
 
 one_row = partial(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from oddsmith._input.evaluate import check_expression, lone_column
 from oddsmith._input.functions import Levels, is_call, kind_of, n_constants, options
-from oddsmith._input.layout import Feature, Layout, Part, Term
+from oddsmith._input.layout import Feature, Layout, Part, Term, layout_of_columns
 from oddsmith._input.recipe import Recipe
 from oddsmith._input.response import FAMILIES, Outcome, response_parts
 from oddsmith._input.syntax import Node, name_node, names_in, parse, spell, walk
@@ -22,13 +22,15 @@ _LAYOUT_KEYS = ("variables", "features", "terms", "offsets", "constants")
 def to_plain(recipe: Recipe) -> dict[str, Any]:
     name, family, classes, grouped, node = recipe.outcome
     response = name, family, _write_levels(classes, name), grouped, node and spell(node)
-    source = recipe.source
+    columns: Any = recipe.source
+    if not isinstance(columns, int):
+        columns = list(recipe._plain_names) if recipe._plain_names else _write_layout(columns)
     values = (
         recipe.intercept,
         recipe.formula,
         recipe.needs_offset,
         dict(zip(_RESPONSE_KEYS, response, strict=True)),
-        source if isinstance(source, int) else _write_layout(source),
+        columns,
     )
     return dict(zip(_RECIPE_KEYS, values, strict=True))
 
@@ -38,9 +40,14 @@ def from_plain(plain: Any) -> Recipe:
         intercept, formula, needs_offset, response, columns = _fields(plain, _RECIPE_KEYS)
         outcome = _read_outcome(response)
         source: Layout | int
+        names = None
         if type(columns) is int:
             _require(0 <= columns < 2**31 and outcome.node is None, "its columns are impossible")
             source = columns
+        elif type(columns) is list and not _needs_constants(outcome.node):
+            _require({str} == set(map(type, names := tuple(columns))), "a column has no name")
+            source = layout_of_columns(names)
+            _require(len(source.variables) == len(names), "it repeats a column")
         else:
             source = _read_layout(columns, outcome.node)
             _require(not (source.offsets and outcome.family == "multinomial"), "a stray offset")
@@ -50,9 +57,14 @@ def from_plain(plain: Any) -> Recipe:
             outcome,
             None if formula is None else _typed(formula, str, "formula"),
             _typed(needs_offset, bool, "needs_offset"),
+            names,
         )
     except (ValueError, TypeError) as error:
         raise ValueError(f"not a valid recipe: {error}") from None
+
+
+def _needs_constants(response: Node | None) -> bool:
+    return response is not None and bool(response.args) and any(map(n_constants, walk(response)))
 
 
 def _is_storable(level: Any) -> bool:
@@ -132,7 +144,7 @@ def _read_outcome(value: Any) -> Outcome:
     _require(fits, "its classes do not suit its family")
     _require(not _typed(grouped, bool, "grouped") or family == "binomial", "it cannot be grouped")
     node = None if expression is None else _read_expression(expression)
-    for part in () if node is None else response_parts(node):
+    for part in response_parts(node) if node and node.args else ():
         for call in walk(part):
             if call.kind == "call":
                 options(call)

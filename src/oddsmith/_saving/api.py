@@ -39,6 +39,6 @@ def load(path: str | PathLike[str]) -> Model:
 
 
 def _as_path(path: object) -> str:
-    if not isinstance(path, str | PathLike):
+    if not isinstance(path, (str, PathLike)):
         raise TypeError(f"path must be a string or a path, not {type(path).__name__}")
     return fsdecode(path)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import os
-import shutil
+import stat
 from contextlib import suppress
 from typing import Any
 
 FORMAT = "oddsmith model"
-VERSION = 2
+VERSION = 3
 
-_BETWEEN_LINES = b",\n "
-_CONSTANTS = {None: b"null", False: b"false", True: b"true"}
+_ENDING = b',"sha256":"%b"}\n'
+_ENDING_SIZE = len(_ENDING % bytes(64))
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
@@ -23,39 +22,28 @@ def checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(_encode(content).encode()).hexdigest()
 
 
-def _seal(lines: list[bytes]) -> bytes:
-    """Return the last line of a file. This is `checksum`, of values that are already encoded."""
-    digest = hashlib.sha256(b"{%b}" % b",".join(sorted(lines))).hexdigest()
-    return b'"sha256":"%b"' % digest.encode()
+def _ending(opened: bytes | memoryview) -> bytes:
+    """Close an encoded object, which lacks its last brace, with its `checksum`."""
+    digest = hashlib.sha256(opened)
+    digest.update(b"}")
+    return _ENDING % digest.hexdigest().encode()
 
 
 def write_document(path: str, content: dict[str, Any], version: int) -> None:
-    content = {"format": FORMAT, "version": version, **content}
-    lines = [b'"%b":%b' % (key.encode(), _spell(value)) for key, value in content.items()]
-    _replace(path, b"{\n %b\n}\n" % _BETWEEN_LINES.join([*lines, _seal(lines)]))
-
-
-def _spell(value: Any) -> bytes:
-    """Encode a value as `_encode` does, which would take long to set up, or to scan base64."""
-    if value is None or type(value) is bool:
-        return _CONSTANTS[value]
-    if type(value) is int or (type(value) is float and math.isfinite(value)):
-        return b"%r" % value
-    if type(value) is dict and "base64" in value:
-        return b'{"base64":"%b","shape":%b}' % (value["base64"], _spell(value["shape"]))
-    return _encode(value).encode()
+    opened = _encode({"format": FORMAT, "version": version, **content})[:-1].encode()
+    _replace(path, opened + _ending(opened))
 
 
 def _replace(path: str, text: bytes) -> None:
     target = os.path.realpath(path) if os.path.islink(path) else path
-    is_there = os.path.exists(target)
-    if is_there and not os.path.isfile(target):
+    mode = os.stat(target).st_mode if os.path.exists(target) else None
+    if mode is not None and not stat.S_ISREG(mode):
         raise ValueError(f"path must name a file, but {path!r} is not one")
     draft = os.path.join(os.path.dirname(target), f".oddsmith-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
-            if is_there:
-                shutil.copymode(target, draft)
+            if mode is not None:
+                os.chmod(draft, stat.S_IMODE(mode))
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
@@ -73,8 +61,10 @@ def read_document(path: str) -> dict[str, Any]:
     """Return what `write_document` was given. A ValueError says why that is impossible."""
     with open(path, "rb", buffering=0) as file:
         text = file.read()
+    # A file that is just as it was written need not be encoded again.
+    is_sealed = text.endswith(_ending(memoryview(text)[:-_ENDING_SIZE]))
     try:
-        content = json.loads(text, object_pairs_hook=_without_repeats)
+        content = json.loads(text, object_pairs_hook=None if is_sealed else _without_repeats)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is truncated, or is not JSON ({error})") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
@@ -86,11 +76,9 @@ def read_document(path: str) -> dict[str, Any]:
             "this release reads; upgrade oddsmith"
         )
     recorded = content.pop("sha256", None)
-    # A file that was not reformatted need not be encoded again.
-    *lines, last = text.removeprefix(b"{\n ").removesuffix(b"\n}\n").split(_BETWEEN_LINES)
     try:
         is_intact = version in range(1, VERSION + 1) and (
-            last == _seal(lines) or recorded == checksum(content)
+            is_sealed or recorded == checksum(content)
         )
     except (ValueError, RecursionError):
         is_intact = False

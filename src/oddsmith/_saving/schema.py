@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
-
 import oddsmith
 from oddsmith._families import find_family
 from oddsmith._input import Recipe
+from oddsmith._kernels.columns import are_complete
 from oddsmith._model import Model
 from oddsmith._saving.values import (
     ARRAY,
@@ -54,6 +53,9 @@ _FIELDS = {
     kind: [(name, name.removeprefix("_"), codec) for name, codec in codecs.items()]
     for kind, codecs in KINDS.items()
 }
+_KEYS = {
+    kind: {"kind", "link", "recipe", *[key for _, key, _ in each]} for kind, each in _FIELDS.items()
+}
 _KIND = one_of(*KINDS)
 
 
@@ -69,12 +71,15 @@ def to_content(model: Model) -> dict[str, Any]:
 
 def version_of(content: dict[str, Any]) -> int:
     """Return the oldest format that can hold the content."""
-    return 2 if "totals" in content or "base64" in (content.get("root") or ()) else 1
+    root = content.get("root") or ()
+    if "upper" in root or type(content["recipe"]["columns"]) is list:
+        return 3
+    return 2 if "totals" in content or "base64" in root else 1
 
 
 def from_content(content: dict[str, Any]) -> Model:
     kind = _read(content, "kind", _KIND)
-    keys = {"kind", "link", "recipe", *[key for _, key, _ in _FIELDS[kind]]}
+    keys = _KEYS[kind]
     if kind == "LinearPosterior":
         content = {"totals": None} | content  # Version 1 has none.
     if content.keys() != keys:
@@ -104,7 +109,7 @@ def _check_arrays(values: dict[str, Any], recipe: Recipe, kind: str) -> None:
     if coef.shape not in shapes or not width:
         raise ValueError(f"coef has shape {coef.shape}, but its recipe needs {shapes[0]}")
     for array in (coef if finite is None else finite), direction:
-        if array is not None and not (array.shape == coef.shape and np.isfinite(array).all()):
+        if array is not None and not (array.shape == coef.shape and are_complete([array])):
             raise ValueError("the coefficients that it predicts with do not go with coef")
     root = values.get("_root")
     if root is not None and (root.ndim != 2 or len(root) != coef.size):

@@ -45,11 +45,16 @@ def _write_array(array: Floats) -> dict[str, Any]:
 
 
 def _pack_array(array: Floats) -> dict[str, Any]:
-    """Decimal digits take thirty times as long as base64, which is left as bytes for the file."""
+    """Decimal digits take thirty times as long as base64, and most roots are half zeros."""
     if array.size <= MOST_SPELLED_OUT:
         return _write_array(array)
-    text = b2a_base64(np.ascontiguousarray(array, "<f8").data, newline=False)
-    return {"shape": list(array.shape), "base64": text}
+    key, values = "base64", array
+    if array.shape == (len(array), len(array)):
+        is_below = np.tri(len(array), k=-1, dtype=np.bool_)
+        if not array[is_below].any():
+            key, values = "upper", array[~is_below]
+    text = b2a_base64(np.ascontiguousarray(values, "<f8").data, newline=False)
+    return {"shape": list(array.shape), key: text.decode()}
 
 
 def _read_array(plain: Any) -> Floats:
@@ -58,12 +63,27 @@ def _read_array(plain: Any) -> Floats:
             is_usual = {float}.issuperset(map(type, values))
             numbers = np.array(values if is_usual else list(map(_read_number, values)), np.float64)
         case {"shape": [*shape], "base64": str(text)}:
-            numbers = np.frombuffer(a2b_base64(text, strict_mode=True), "<f8").astype(np.float64)
+            numbers = _unpacked(text).astype(np.float64)
+        case {"shape": [*shape], "upper": str(text)}:
+            numbers = _with_zeros_below(_unpacked(text), shape)
         case _:
             raise ValueError("is not an array")
-    if len(shape) not in (1, 2) or math.prod(map(COUNT.read, shape)) != len(numbers):
+    if len(shape) not in (1, 2) or math.prod(map(COUNT.read, shape)) != numbers.size:
         raise ValueError("is not an array with a value for each place of its shape")
     return read_only(numbers.reshape(shape))
+
+
+def _unpacked(text: str) -> Floats:
+    return np.frombuffer(a2b_base64(text, strict_mode=True), "<f8")
+
+
+def _with_zeros_below(upper: Floats, shape: list[Any]) -> Floats:
+    side = math.isqrt(2 * len(upper))
+    if shape != [side, side] or side * (side + 1) != 2 * len(upper):
+        raise ValueError("is not the upper triangle of a matrix of its shape")
+    square = np.zeros((side, side))
+    square[~np.tri(side, k=-1, dtype=np.bool_)] = upper
+    return square
 
 
 def _checked(kind: type, wanted: str, allows: Callable[[Any], bool] = lambda _: True) -> Codec:
