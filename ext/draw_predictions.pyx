@@ -21,6 +21,7 @@ cdef enum:
     DRAWS = 256
     STEP = DRAWS + 8
     TERMS = 64
+    SPARSE_COST = 5  # An entry on its own takes as long as this many in a block.
 
 cdef struct Job:
     Py_ssize_t n_rows, n_columns, n_draws
@@ -41,6 +42,31 @@ cdef void invert_link(int link, double* eta, Py_ssize_t count) noexcept nogil:
         store_some(eta + i, normal_cdf(load_some(eta + i, count - i)), count - i)
 
 
+cdef bint is_mostly_zero(const Job* job, Py_ssize_t first, Py_ssize_t height) noexcept nogil:
+    cdef Py_ssize_t i, j, n_entries = 0
+    for j in range(job.n_columns):
+        for i in range(height):
+            n_entries += job.columns[j * job.n_rows + first + i] != 0
+    return SPARSE_COST * n_entries < height * job.n_columns
+
+
+cdef void add_entries(
+    const Job* job, Py_ssize_t row, Py_ssize_t start, Py_ssize_t count, double* eta
+) noexcept nogil:
+    """Add the terms of one row that are not zero."""
+    cdef const double* slopes[TERMS]
+    cdef double[TERMS] values
+    cdef Py_ssize_t j, width = 0
+    for j in range(job.n_columns):
+        if job.columns[j * job.n_rows + row]:
+            values[width] = job.columns[j * job.n_rows + row]
+            slopes[width] = job.slopes + j * job.n_draws + start
+            width += 1
+        if width == TERMS or (width and j == job.n_columns - 1):
+            add_combinations(Panel(&slopes[0], width), count, Grid(&values[0], 1, 1), 1, eta, count)
+            width = 0
+
+
 cdef int predict_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Job job = (<Job*>context)[0]
     cdef Py_ssize_t i, j, start, count, term, width, first = index * ROWS
@@ -51,6 +77,7 @@ cdef int predict_rows(void* context, Py_ssize_t index, int slot) except -1 nogil
     pool.check_interrupt()
     cdef double* scratch = <double*>resized(NULL, ROWS * STEP * sizeof(double) * job.average)
     cdef double* tile
+    cdef bint is_sparse = is_mostly_zero(&job, first, height)
     for start from 0 <= start < job.n_draws by DRAWS:
         count = min(<Py_ssize_t>DRAWS, job.n_draws - start)
         tile = scratch if job.average else job.out + first * step + start
@@ -58,7 +85,9 @@ cdef int predict_rows(void* context, Py_ssize_t index, int slot) except -1 nogil
             offset = job.offset[first + i] if job.offset else 0
             for j in range(count):
                 tile[i * step + j] = offset + (job.intercepts[start + j] if job.intercepts else 0)
-        for term from 0 <= term < job.n_columns by TERMS:
+            if is_sparse:
+                add_entries(&job, first + i, start, count, tile + i * step)
+        for term from 0 <= term < (0 if is_sparse else job.n_columns) by TERMS:
             width = min(<Py_ssize_t>TERMS, job.n_columns - term)
             for j in range(width):
                 slopes[j] = job.slopes + (term + j) * job.n_draws + start

@@ -278,3 +278,15 @@ def test_intervals_are_quantiles_of_the_draws_on_any_threads(family, type):
     np.testing.assert_allclose(ends.se, draws.std(axis=(0, 1), ddof=1), atol=1e-12)
     if type == "link":
         np.testing.assert_allclose(draws, fitted.draws @ X.T + X[:, 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
+def test_rows_with_few_entries_give_every_draws_product(storage):
+    rng = np.random.default_rng(0)
+    # One block of rows is full, and a row in another has more entries than are added at once.
+    columns = rng.normal(size=(150, 90)) * (rng.random((150, 90)) < 0.04)
+    columns[:48], columns[60], columns[61] = rng.normal(size=(48, 90)), 1, 0
+    found = om.bayes(columns, rng.random(150) < 0.5, chains=1, warmup=0, draws=300)
+    eta = found.draws[0] @ np.c_[np.ones(150), columns].T
+    np.testing.assert_allclose(found.predict_draws(storage(columns), "link")[0], eta, atol=1e-12)
+    np.testing.assert_allclose(found.predict(storage(columns)), expit(eta).mean(axis=0))
