@@ -117,3 +117,11 @@ def test_result_is_frozen_prints_and_plots():
     points, line = trend.plot(Figure().subplots(), y=Y).lines
     np.testing.assert_array_equal(points.get_ydata(), Y)
     np.testing.assert_array_equal(line.get_ydata(), trend.fitted)
+
+
+@pytest.mark.parametrize("order", range(4))
+def test_bursts_of_events_days_apart_are_certified(order):
+    rng = np.random.default_rng(order)
+    nanoseconds = rng.exponential(np.where(rng.random(120) < 0.05, 3e14, 5e6)).cumsum()
+    times = np.datetime64("2024-01-01", "ns") + nanoseconds.astype(np.int64)
+    assert om.trend_filter(Y, 10.0, order, times).optimality <= 1e-7
