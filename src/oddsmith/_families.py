@@ -26,6 +26,13 @@ def total_weights(problem: Problem) -> Floats | None:
     return weights * trials
 
 
+def count_observations(problem: Problem) -> float:
+    weights, trials = problem.weights, problem.trials
+    if trials is not None:
+        return float((trials > 0).sum() if weights is None else weights[trials > 0].sum())
+    return len(problem.y) if weights is None else float(weights.sum())
+
+
 @dataclass(frozen=True)
 class Family:
     """A distribution with one link. The losses are half the deviance, up to a constant."""
@@ -75,7 +82,7 @@ class Gaussian(Family):
         return eta
 
     def log_likelihood(self, problem: Problem, loss: float) -> float:
-        count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
+        count = count_observations(problem)
         return -count / 2 * (math.log(4 * math.pi * loss / count) + 1) if loss else math.inf
 
 

@@ -189,3 +189,25 @@ def test_compare_refuses_different_data():
             om.compare(fit, om.glm(formula, other, family="gaussian"))
     with pytest.raises(TypeError, match="results of glm"):
         om.compare(fit, om.elastic_net("y ~ a", df, family="gaussian", lam=1))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_an_array_is_checked_in_every_column_as_a_model_checks_it(bad):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    y = X[:, 2] + rng.normal(size=200)
+    found = om.stepwise(X, y, family="gaussian", criterion="bic")
+    assert found.columns.tolist() == [2]
+    for column in range(4):
+        new = X.copy()
+        new[3, column] = bad
+        for model in found, om.best_subset(X, y, size=1, family="gaussian"):
+            with pytest.raises(ValueError, match=rf"column {column} of X .* in row 3"):
+                model.predict(new)
+
+
+def test_a_frame_needs_only_the_chosen_columns():
+    rows = frame("gaussian")
+    found = om.stepwise("y ~ a + w", rows, family="gaussian", criterion="bic")
+    assert found.terms == ("a",)
+    assert_array_equal(found.predict(rows.assign(w=np.nan)), found.predict(rows[["a"]]))

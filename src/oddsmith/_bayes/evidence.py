@@ -15,7 +15,7 @@ from oddsmith._bayes.responses import response_facts, response_totals
 from oddsmith._bayes.setup import INTERCEPT_SD
 from oddsmith._bayes.standard import Standardised
 from oddsmith._errors import ConvergenceError
-from oddsmith._families import find_family, total_weights
+from oddsmith._families import count_observations, find_family, total_weights
 from oddsmith._input import prepare, refuse_non_finite
 from oddsmith._input.vectors import check_not_negative, numeric_vector
 from oddsmith._kernels.design import Design
@@ -194,7 +194,7 @@ def beta_binomial_evidence(
         find_family("binomial").log_likelihood(problem, -value),
         "beta-binomial, exact",
         n_cells,
-        len(problem.y) if problem.weights is None else float(problem.weights.sum()),
+        count_observations(problem),
         response_facts(problem.recipe, response_totals(problem)),
     )
 
@@ -270,6 +270,6 @@ def laplace_evidence(
         distribution.log_likelihood(problem, value),
         "Laplace",
         len(standard.kept) + standard.intercept,
-        len(problem.y) if problem.weights is None else float(problem.weights.sum()),
+        count_observations(problem),
         response_facts(problem.recipe, response_totals(problem)),
     )

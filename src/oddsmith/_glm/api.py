@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from oddsmith._errors import SeparationWarning
-from oddsmith._families import Family, find_family
+from oddsmith._families import Family, count_observations, find_family
 from oddsmith._glm.covariance import SANDWICHES, Sandwich, augmented_root, sandwich_root
 from oddsmith._glm.estimate import estimate_again, mark_irregular
 from oddsmith._glm.fit import Fit
-from oddsmith._glm.training import as_sample, count_observations
+from oddsmith._glm.training import as_sample
 from oddsmith._input import Problem, prepare
 from oddsmith._input.factors import listed
 from oddsmith._kernels.estimate import first_estimate, with_fields

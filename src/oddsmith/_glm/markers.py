@@ -8,10 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith._families import Family
+from oddsmith._families import Family, count_observations
 from oddsmith._glm.api import fit_problem
 from oddsmith._glm.estimate import estimate
-from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem
 from oddsmith._input.blocks import dense_column
 from oddsmith._input.evaluate import column_title

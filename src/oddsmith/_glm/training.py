@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from oddsmith._errors import ConvergenceError
+from oddsmith._families import count_observations
 from oddsmith._glm.estimate import estimate
 from oddsmith._glm.influence import Influence
 from oddsmith._input import Problem, refuse_non_finite
@@ -30,13 +31,6 @@ if TYPE_CHECKING:
 # Columns as given, not centred, cost a leverage the root of their variance inflation in accuracy.
 _MAX_INFLATION = 1e8
 _Result = TypeVar("_Result")
-
-
-def count_observations(problem: Problem) -> float:
-    weights, trials = problem.weights, problem.trials
-    if trials is not None:
-        return float((trials > 0).sum() if weights is None else weights[trials > 0].sum())
-    return len(problem.y) if weights is None else float(weights.sum())
 
 
 def as_sample(problem: Problem) -> Problem:

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported
-from oddsmith._families import Family
+from oddsmith._families import Family, count_observations
 from oddsmith._glm.table import Table
-from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem, Recipe, refuse_non_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply

@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported
-from oddsmith._families import Family, find_family
+from oddsmith._families import Family, count_observations, find_family
 from oddsmith._glm.api import fit_problem, with_warning
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.table import Table
-from oddsmith._glm.training import count_observations
 from oddsmith._input import Problem, Recipe, prepare, refuse_non_finite, take_columns
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Indices, Matrix
@@ -90,6 +89,7 @@ class Selection(Frozen, Reported):
         if self._whole is None:
             return self.fit.recipe.matrix(data, offset)
         matrix, offset = self._whole.matrix(data, offset)
+        refuse_non_finite(matrix, self._whole)
         return take_columns(matrix, self.columns), offset
 
     def _report(self) -> Report:

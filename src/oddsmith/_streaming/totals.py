@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith._families import Family
-from oddsmith._glm.training import count_observations
+from oddsmith._families import Family, count_observations
 from oddsmith._input import Problem
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._penalised.compress import Moments
