@@ -33,7 +33,6 @@ cdef enum:
 # A score's bucket is the number of edges above it. Its cell, on an even scale, settles all but a
 # few of them, and bisection settles those that crowd into one cell.
 cdef struct Finder:
-    Range span
     Scale scale
     Py_ssize_t n_edges, most_in_cell
     double[4 * MAX_BUCKETS] edges  # descending, then minus infinity
@@ -50,8 +49,8 @@ cdef struct Partition:
     uint8_t* labels
 
 
-cdef inline uint32_t cell_of(Scale scale, Range span, double score) noexcept nogil:
-    return digit_of(scale, min(span.high, max(span.low, score)))
+cdef inline uint32_t cell_of(Scale scale, double score) noexcept nogil:
+    return digit_of(scale, min(scale.top, score))
 
 
 cdef void choose_edges(Finder* finder, const double* sample, Py_ssize_t n, int parts) noexcept:
@@ -76,13 +75,11 @@ cdef void choose_edges(Finder* finder, const double* sample, Py_ssize_t n, int p
 cdef void index_edges(Finder* finder, bint allow_linear) noexcept:
     cdef int cell_bits = int(finder.n_edges).bit_length() + EXTRA_CELL_BITS
     cdef Py_ssize_t cell, first, edge = 0
-    finder.span = Range(finder.edges[finder.n_edges - 1], finder.edges[0])
-    finder.scale, finder.most_in_cell = scale_for(finder.span, cell_bits, allow_linear), 0
+    cdef Range span = Range(finder.edges[finder.n_edges - 1], finder.edges[0])
+    finder.scale, finder.most_in_cell = scale_for(span, cell_bits, allow_linear), 0
     for cell in range(1 << cell_bits):
         finder.edges_above_cell[cell] = first = edge
-        while edge < finder.n_edges and (
-            cell_of(finder.scale, finder.span, finder.edges[edge]) == cell
-        ):
+        while edge < finder.n_edges and cell_of(finder.scale, finder.edges[edge]) == cell:
             edge += 1
         finder.most_in_cell = max(finder.most_in_cell, edge - first)
 
@@ -101,10 +98,9 @@ cdef void find_buckets(
 ) noexcept nogil:
     cdef uint32_t[BLOCK] cells
     cdef Scale scale = finder.scale
-    cdef Range span = finder.span
     cdef Py_ssize_t i, above, step = 1
     for i in range(n):
-        cells[i] = cell_of(scale, span, scores[i])
+        cells[i] = cell_of(scale, scores[i])
     while 2 * step <= finder.most_in_cell:
         step *= 2
     for i in range(n):

@@ -1,6 +1,7 @@
 """Summaries of curves, from their areas or one pass over the cumulative counts `tp` and `fp`."""
 
 cimport numpy as cnp
+from libc.math cimport NAN
 
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.products cimport dot, weighted_square
@@ -12,8 +13,8 @@ cdef enum:
     BLOCK = 1024
 
 
-def precision_area(cnp.ndarray tp not None, cnp.ndarray fp not None):
-    """Sum the precision at each point after the first, times the positives that it adds."""
+def average_precision(cnp.ndarray tp not None, cnp.ndarray fp not None):
+    """Average the precision at each point after the first, by the positives that it adds."""
     cdef Py_ssize_t i, start, count, n = len(tp)
     cdef const double* found = doubles(tp, n)
     cdef const double* alarms = doubles(fp, n)
@@ -26,7 +27,7 @@ def precision_area(cnp.ndarray tp not None, cnp.ndarray fp not None):
                 precision[i] = found[start + i] / (found[start + i] + alarms[start + i])
                 added[i] = found[start + i] - found[start + i - 1]
             area += dot(precision, added, count)
-    return area
+    return min(area / found[n - 1], 1.0) if n else NAN
 
 
 def area_ratios(cnp.ndarray totals not None):

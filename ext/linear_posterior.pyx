@@ -80,6 +80,16 @@ def solve_gram(cnp.ndarray gram not None, cnp.ndarray mix not None, double sigma
     return (gram, 1 / last / last) if is_sound and last > 0 else None
 
 
+def to_scales(cnp.ndarray variances not None, double noise):
+    """Replace each variance by the root of its sum with `noise`, and return them as a vector."""
+    cdef Py_ssize_t i, n = cnp.PyArray_SIZE(variances)
+    cdef double* values = doubles(variances, n)
+    with nogil:
+        for i in range(n):
+            values[i] = sqrt(values[i] + noise)
+    return cnp.PyArray_Ravel(variances, cnp.NPY_CORDER)
+
+
 def to_user(cnp.ndarray mix not None, cnp.ndarray solution not None, double scale):
     """Return the mean of coef, `scale` times a root of its covariance, and log |W|."""
     cdef Py_ssize_t i, j, n = len(mix), p = n - 1

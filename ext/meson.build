@@ -23,6 +23,7 @@ kernels = [
   'grouping',
   'hashes',
   'horseshoe',
+  'judged',
   'kernel_algebra',
   'kernel_ridge',
   'kernel_values',

@@ -32,10 +32,6 @@ cdef struct Scoring:
     double[MAX_CHUNKS] losses, weights
 
 
-cdef inline Py_ssize_t chunks_for(Py_ssize_t n) noexcept:
-    return min(n // CHUNK_ROWS + 1, <Py_ssize_t>MAX_CHUNKS)
-
-
 cdef int refuse() except -1 with gil:
     raise FloatingPointError("these are not probabilities")
 
@@ -138,43 +134,7 @@ def mean_loss(
         job.n_classes, job.column_stride = probabilities.shape[1], probabilities.strides[1]
     else:
         job.rows = rows_of(observed, probabilities, weights)
-    job.n_chunks = chunks_for(job.rows.n)
+    job.n_chunks = min(job.rows.n // CHUNK_ROWS + 1, <Py_ssize_t>MAX_CHUNKS)
     with nogil:
         run(score_chunk, &job, job.n_chunks, n_threads)
     return sum_of(job.losses, job.n_chunks) / sum_of(job.weights, job.n_chunks)
-
-
-cdef struct Reweighing:
-    Rows rows
-    Py_ssize_t n_chunks
-    double for_positives, for_negatives
-    double* out
-
-
-cdef int reweigh_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogil:
-    cdef Reweighing job = (<Reweighing*>context)[0]
-    cdef Py_ssize_t i, start, stop = (chunk + 1) * job.rows.n // job.n_chunks
-    cdef double[BLOCK] given
-    cdef double share
-    cdef Rows rows
-    for start from chunk * job.rows.n // job.n_chunks <= start < stop by BLOCK:
-        rows = part_of(job.rows, start, min(start + BLOCK, stop))
-        read_probabilities(rows, given)
-        for i in range(rows.n):
-            share = given[i] * job.for_positives
-            job.out[start + i] = share / (share + (1 - given[i]) * job.for_negatives)
-    return 0
-
-
-def reweighed(
-    cnp.ndarray probabilities not None, double for_positives, double for_negatives, int n_threads
-):
-    """Return the probabilities after each class's weight is multiplied by its factor."""
-    cdef Rows rows = rows_of(None, probabilities, None)
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, probabilities.shape, cnp.NPY_FLOAT64, 0)
-    cdef Reweighing job = Reweighing(
-        rows, chunks_for(rows.n), for_positives, for_negatives, doubles(result, rows.n)
-    )
-    with nogil:
-        run(reweigh_chunk, &job, job.n_chunks, n_threads)
-    return result

@@ -23,7 +23,7 @@ cdef struct Range:
 # Maps a range of scores onto digits, the highest score to 0.
 cdef struct Scale:
     bint linear
-    double top, factor
+    double top, bottom, factor
     uint64_t top_key
     int shift
 
@@ -40,13 +40,14 @@ cdef inline Scale scale_for(Range span, int n_bits, bint allow_linear) noexcept 
     cdef Scale scale
     cdef double width = span.high - span.low
     scale.linear = allow_linear and span.low <= 0 <= span.high and 1e-290 < width < INFINITY
-    scale.top, scale.top_key = span.high, ordered_key(span.high)
+    scale.top, scale.bottom, scale.top_key = span.high, span.low, ordered_key(span.high)
     scale.factor = ((1 << n_bits) - 1) / width
     scale.shift = max(0, 64 - n_bits - leading_zeros((scale.top_key - ordered_key(span.low)) | 1))
     return scale
 
 
 cdef inline uint32_t digit_of(Scale scale, double score) noexcept nogil:
+    score = max(score, scale.bottom)
     if scale.linear:
         return <int32_t>((scale.top - score) * scale.factor)
     return (scale.top_key - ordered_key(score)) >> scale.shift
@@ -62,6 +63,17 @@ cdef inline Range range_of(const Item* items, Py_ssize_t n) noexcept nogil:
     return Range(min(front.low, back.low), max(front.high, back.high))
 
 
+cdef inline double below_positives(const Item* items, Py_ssize_t n) noexcept nogil:
+    """A stand-in for zero, which lies hundreds of powers of two below most scores."""
+    cdef uint64_t least = ordered_key(1)
+    cdef double result
+    cdef Py_ssize_t i
+    for i in range(n):
+        least = min(least, ordered_key(items[i].score) - 1)
+    memcpy(&result, &least, 8)
+    return result / 2
+
+
 cdef inline bint insert(Item* items, Py_ssize_t i) noexcept nogil:
     """Move item i back to its place; give up, and return False, if that is out of reach."""
     cdef Item item = items[i]
@@ -73,10 +85,34 @@ cdef inline bint insert(Item* items, Py_ssize_t i) noexcept nogil:
     return i > limit
 
 
+cdef inline void counts_to_places(Py_ssize_t* counts, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, total = 0
+    for i in range(n):
+        counts[i], total = total, total + counts[i]
+
+
+cdef inline void name_batch(
+    const uint32_t* digits, Py_ssize_t first, int n, int pass_bits, Py_ssize_t* next_place,
+    uint64_t* words,
+) noexcept nogil:
+    """Place words of (major digit, index) by the minor digit. Loads come first, so none waits."""
+    cdef uint32_t[BATCH] own
+    cdef Py_ssize_t[BATCH] places
+    cdef uint32_t mask = (1 << pass_bits) - 1
+    cdef int k
+    for k in range(n):
+        own[k] = digits[first + k]
+    for k in range(n):
+        places[k] = next_place[own[k] & mask]
+        next_place[own[k] & mask] += 1
+    for k in range(n):
+        words[places[k]] = <uint64_t>(own[k] >> pass_bits) << INDEX_BITS | (first + k)
+
+
 cdef inline void place_batch(
     const Item* source, const uint64_t* words, int n, Py_ssize_t* next_place, Item* target
 ) noexcept nogil:
-    """Place the items that words of (digit, index) name. Loads come first, so none waits."""
+    """Place the items that those words name, in the same way."""
     cdef Item[BATCH] items
     cdef Py_ssize_t[BATCH] digits, places
     cdef int k
@@ -94,7 +130,7 @@ cdef inline void order_by_digit(
     const Item* source, Item* target, Py_ssize_t n, uint64_t* words, Scale scale, int pass_bits
 ) noexcept nogil:
     cdef Py_ssize_t[1 << MAX_PASS_BITS] minor, major
-    cdef Py_ssize_t i, minor_total = 0, major_total = 0
+    cdef Py_ssize_t i
     cdef uint32_t digit, mask = (1 << pass_bits) - 1
     cdef uint32_t* digits = <uint32_t*>target
     memset(minor, 0, sizeof(Py_ssize_t) << pass_bits)
@@ -105,13 +141,11 @@ cdef inline void order_by_digit(
         digit = digits[i]
         minor[digit & mask] += 1
         major[digit >> pass_bits] += 1
-    for i in range(1 << pass_bits):
-        minor[i], minor_total = minor_total, minor_total + minor[i]
-        major[i], major_total = major_total, major_total + major[i]
-    for i in range(n):
-        digit = digits[i]
-        words[minor[digit & mask]] = <uint64_t>(digit >> pass_bits) << INDEX_BITS | i
-        minor[digit & mask] += 1
+    counts_to_places(minor, 1 << pass_bits)
+    counts_to_places(major, 1 << pass_bits)
+    for i in range(n // BATCH):
+        name_batch(digits, BATCH * i, BATCH, pass_bits, minor, words)
+    name_batch(digits, n - n % BATCH, n % BATCH, pass_bits, minor, words)
     for i in range(n // BATCH):
         place_batch(source, words + BATCH * i, BATCH, major, target)
     place_batch(source, words + n - n % BATCH, n % BATCH, major, target)
@@ -129,6 +163,8 @@ cdef inline void sort_items(
             insert(spare, i)
         return
     cdef int pass_bits = min(<int>MAX_PASS_BITS, (64 - leading_zeros(n) + 7) // 2)
+    if span.low == 0:
+        span.low = below_positives(items, n)
     cdef Scale scale = scale_for(span, 2 * pass_bits, outermost)
     cdef uint32_t digit
     order_by_digit(items, spare, n, words, scale, pass_bits)

@@ -13,12 +13,15 @@ from oddsmith._kernels.arrays cimport data_of, doubles, indices
 from oddsmith._kernels.products cimport weighted_square
 from oddsmith._kernels.radix cimport Item
 from oddsmith._kernels.runs cimport ONE_RUN_ROWS, Runs, run_with_scratch, sort_rows
-from oddsmith._kernels.scored_rows cimport part_of, rows_of
+from oddsmith._kernels.scored_rows cimport new_vector, part_of, rows_of
+from oddsmith._kernels.simd cimport LANES, load, store_some
 
 cnp.import_array()
 
 cdef enum:
     BLOCK = 1024
+
+cdef double[4] FIRST_ROWS = [1, 2, 3, 4]
 
 cdef struct Sorting:
     Runs runs
@@ -49,26 +52,26 @@ cdef class Ranking:
     cdef tuple owners  # Of the two, each with one spare value in front.
     cdef object spare  # Like those, and free to use: fresh memory costs a fault for every page.
 
-    def __init__(self, labels, scores, int n_threads):
+    def __cinit__(self, labels, scores, int n_threads):
         cdef Sorting job
-        self.n = len(scores)
-        cdef Py_ssize_t[2] whole = [0, self.n]
-        job.runs.bounds, job.runs.n_runs = whole, 1
-        numbers = np.arange(self.n + 1.0)
-        first, second = np.empty(self.n + 1), np.empty(self.n + 1)
-        self.owners, self.spare = (first, numbers), second
-        if self.n > ONE_RUN_ROWS:
-            self.owners, self.spare = (first, second), numbers
-        in_order, tags = self.owners[0][1:], self.owners[1][1:]
-        if self.n > ONE_RUN_ROWS:
+        cdef Py_ssize_t i, n = len(scores)
+        cdef Py_ssize_t[2] whole = [0, n]
+        first, second, numbered = new_vector(n + 1), new_vector(n + 1), new_vector(n + 1)
+        cdef double* numbers = doubles(numbered, n + 1) + 1
+        for i from 0 <= i < n by LANES:
+            store_some(numbers + i, load(FIRST_ROWS) + <double>i, n - i)
+        self.n, self.owners, self.spare = n, (first, second), numbered
+        self.scores = job.scores = doubles(first, n + 1) + 1
+        self.tags = job.tags = doubles(second, n + 1) + 1
+        job.runs = Runs(rows_of(labels, scores, None), &whole[0], 1, NULL)
+        job.runs.rows.weights = numbers
+        if n > ONE_RUN_ROWS:
+            in_order, tags = first[1:], second[1:]
             labels, bounds = partition(
-                labels, scores, numbers[1:], sample_of(scores), in_order, tags, n_threads
+                labels, scores, numbered[1:], sample_of(scores), in_order, tags, n_threads
             )
-            scores = in_order
+            job.runs.rows = rows_of(labels, in_order, tags)
             job.runs.bounds, job.runs.n_runs = indices(bounds, len(bounds)), len(bounds) - 1
-        self.scores = job.scores = doubles(in_order, self.n)
-        self.tags = job.tags = doubles(tags, self.n)
-        job.runs.rows = rows_of(labels, scores, tags)
         run_with_scratch(sort_task, &job.runs, job.runs.n_runs, n_threads)
 
 
@@ -125,11 +128,6 @@ def paired_squares(labels, first, second, weights, scales, centres):
     return sums[0], sums[1]
 
 
-# What a row earns when it is flagged, and when it is cleared, and whether it counts at all.
-cdef struct Stakes:
-    double[BLOCK] flagged, cleared
-    uint8_t[BLOCK] counts
-
 # A row's gain or cost in one outcome is `values[row * step]`.
 cdef struct Amount:
     const double* values
@@ -143,18 +141,8 @@ cdef inline Amount amount_of(given, Py_ssize_t n, double* single) except *:
     return Amount(doubles(given, n), 1)
 
 
-cdef void read_stakes(
-    const double* tags, Py_ssize_t n, const Amount* amounts, const double* weights, Stakes* out
-) noexcept nogil:
-    """`amounts` holds cost_fp, gain_tp, gain_tn and cost_fn. Nothing here waits for a load."""
-    cdef Py_ssize_t i, row, side
-    cdef double weight
-    for i in range(n):
-        row, side = row_of(tags[i]), tags[i] > 0
-        weight = copysign(weights[row] if weights else 1, tags[i])
-        out.flagged[i] = weight * amounts[side].values[row * amounts[side].step]
-        out.cleared[i] = -weight * amounts[2 + side].values[row * amounts[2 + side].step]
-        out.counts[i] = weight != 0
+cdef inline double amount_at(Amount amount, Py_ssize_t row) noexcept nogil:
+    return amount.values[row * amount.step]
 
 
 def profits(labels, scores, weights, list given_stakes, int n_threads):
@@ -163,7 +151,7 @@ def profits(labels, scores, weights, list given_stakes, int n_threads):
     The stakes are cost_fp, cost_fn, gain_tp and gain_tn: each a float, or a value for each row.
     """
     cdef Ranking ranking = Ranking(labels, scores, n_threads)
-    cdef Py_ssize_t i, start, count, last = 0, n = ranking.n
+    cdef Py_ssize_t i, row, side, count, last = 0, n = ranking.n
     cdef const double* row_weights = doubles(weights, n)
     cdef Amount[4] amounts
     cdef double[4] singles
@@ -174,25 +162,21 @@ def profits(labels, scores, weights, list given_stakes, int n_threads):
     cdef double* edges = ranking.scores - 1
     cdef double* totals = ranking.tags - 1
     cdef double* cleared = doubles(ranking.spare, n + 1)
-    cdef const double* in_order = ranking.scores
-    cdef Stakes stakes
-    cdef double edge = NAN, flagged = 0, tied = 0
+    cdef double weight, edge = NAN, total = 0
     with nogil:
-        for start from 0 <= start < n by BLOCK:
-            count = min(n - start, <Py_ssize_t>BLOCK)
-            read_stakes(totals + 1 + start, count, amounts, row_weights, &stakes)
-            for i in range(count):
-                if stakes.counts[i]:
-                    if in_order[start + i] != edge:
-                        last, edge, tied = last + 1, in_order[start + i], 0
-                    flagged += stakes.flagged[i]
-                    tied += stakes.cleared[i]
-                    edges[last], totals[last], cleared[last] = edge, flagged, tied
         # Summing from each end leaves no difference of large totals.
-        edges[0], totals[0], tied = INFINITY, 0, 0
-        for i in range(last, 0, -1):
-            tied += cleared[i]
-            totals[i - 1] += tied
+        for i in range(n, 0, -1):
+            row, side = row_of(totals[i]), totals[i] > 0
+            weight = copysign(row_weights[row] if row_weights else 1, totals[i])
+            cleared[i], totals[i] = total, weight * amount_at(amounts[side], row)
+            total -= weight * amount_at(amounts[2 + side], row)
+            if weight == 0:
+                edges[i] = NAN
+        edges[0], totals[0], total = INFINITY, total, 0
+        for i in range(1, n + 1):
+            if edges[i] == edges[i]:
+                last, edge, total = last + (edges[i] != edge), edges[i], total + totals[i]
+                edges[last], totals[last] = edge, total + cleared[i]
     count = last + 1
     cdef cnp.PyArray_Dims shape = cnp.PyArray_Dims(<cnp.npy_intp*>&count, 1)
     for array in ranking.owners:

@@ -28,6 +28,10 @@ cdef inline Rows rows_of(cnp.ndarray labels, cnp.ndarray scores, cnp.ndarray wei
     )
 
 
+cdef inline cnp.ndarray new_vector(cnp.npy_intp size):
+    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_FLOAT64, 0)
+
+
 cdef inline Rows part_of(Rows rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     rows.scores += start * rows.stride
     rows.labels += start * rows.step
@@ -77,23 +81,31 @@ cdef inline int refuse_nan(bint found) except -1 nogil:
     return 0
 
 
+cdef inline bint read_masses(Rows rows, Py_ssize_t step, double* out) noexcept nogil:
+    """Copy the weights, negated for the negative rows, and return whether any is zero."""
+    cdef Py_ssize_t i, n_zero = 0
+    for i in range(rows.n):
+        out[i] = 2 * <int>(rows.labels[i * step] != 0) - 1
+    for i in range(rows.n if rows.weights else 0):
+        out[i] *= rows.weights[i * step]
+        n_zero += out[i] == 0
+    return n_zero > 0
+
+
 cdef inline Py_ssize_t load_items(Rows rows, Item* items) except -1 nogil:
-    """Copy the rows that have weight and return their number. A negative's mass is negative."""
-    cdef double[2] signs = [-1, 1]
-    cdef double[256] scores
+    """Copy the rows that have weight and return their number."""
+    cdef double[256] scores, masses
     cdef Py_ssize_t i, start, n = 0
-    cdef double mass
     cdef Rows part
     for start from 0 <= start < rows.n by 256:
         part = part_of(rows, start, start + 256)
         refuse_nan(read_scores(part, scores))
-        if part.weights:
+        if read_masses(part, 1, masses) if rows.step == 1 else read_masses(part, -1, masses):
             for i in range(part.n):
-                mass = signs[part.labels[i * part.step] != 0] * part.weights[i * part.step]
-                items[n] = Item(scores[i], mass)
-                n += mass != 0
+                items[n] = Item(scores[i], masses[i])
+                n += masses[i] != 0
         else:
             for i in range(part.n):
-                items[n + i] = Item(scores[i], signs[part.labels[i * part.step] != 0])
+                items[n + i].score, items[n + i].mass = scores[i], masses[i]
             n += part.n
     return n

@@ -1,4 +1,4 @@
-"""Shrink or threshold a vector of any stride. Each function also says whether it was finite."""
+"""Shrink, threshold or reweigh a vector of any stride, and say whether its values were valid."""
 
 cimport numpy as cnp
 from libc.math cimport isfinite
@@ -6,7 +6,7 @@ from libc.math cimport isfinite
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.pool cimport run
 from oddsmith._kernels.products cimport sum_of
-from oddsmith._kernels.scored_rows cimport Rows, rows_of
+from oddsmith._kernels.scored_rows cimport Rows, new_vector, rows_of
 from oddsmith._kernels.simd cimport (
     LANES,
     choose,
@@ -39,12 +39,13 @@ cdef enum Step:
     SHRINK
     SOFT
     HARD
+    REWEIGH
 
 cdef struct Job:
     Column y
     Py_ssize_t n, n_chunks
     Step step
-    double centre, factor  # The thresholds take `factor` for their limit.
+    double centre, factor  # A threshold's limit is `factor`; REWEIGH's weights are both.
     double* out
     double[MAX_CHUNKS] sums
 
@@ -54,13 +55,17 @@ cdef inline vec changed(Step step, vec x, vec centre, vec factor) noexcept nogil
         return x + larger(-larger(x, -factor), -factor)
     if step == HARD:
         return choose(less(factor, magnitude(x)), x, splat(0))
+    if step == REWEIGH:
+        return x * factor / (x * factor + (1.0 - x) * centre)
     return x if step == SUM else (x - centre) * factor if step == SQUARES else (
         centre + factor * (x - centre)
     )
 
 
 cdef inline vec summed(Step step, vec x, vec result) noexcept nogil:
-    """A threshold's sum is zero if its values are finite."""
+    """The sum is zero if a threshold's values are finite, or if REWEIGH's are probabilities."""
+    if step == REWEIGH:
+        return magnitude(x - larger(-larger(-x, splat(-1)), splat(0)))
     return x if step == SUM else result * result if step == SQUARES else x - x
 
 
@@ -94,12 +99,11 @@ cdef inline double take_block(
 cdef int take_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogil:
     cdef Job* job = <Job*>context
     cdef Py_ssize_t start, count, stop = (chunk + 1) * job.n // job.n_chunks
-    cdef double[BLOCK] scratch
     cdef const double* values
     cdef double result = 0
     for start from chunk * job.n // job.n_chunks <= start < stop by BLOCK:
         count = min(stop - start, <Py_ssize_t>BLOCK)
-        values = read_tile(&job.y, start, count, scratch)
+        values = read_tile(&job.y, start, count, job.out + start)
         # Each step is a constant in its own copy of the loop.
         if job.step == SUM:
             result += take_block(job, SUM, values, count, NULL)
@@ -109,8 +113,10 @@ cdef int take_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogil:
             take_block(job, SHRINK, values, count, job.out + start)
         elif job.step == SOFT:
             result += take_block(job, SOFT, values, count, job.out + start)
-        else:
+        elif job.step == HARD:
             result += take_block(job, HARD, values, count, job.out + start)
+        else:
+            result += take_block(job, REWEIGH, values, count, job.out + start)
     job.sums[chunk] = result
     return 0
 
@@ -119,13 +125,15 @@ cdef double take(Job* job, Step step, double factor, int n_threads) except? -1:
     job.step, job.factor = step, factor
     with nogil:
         run(take_chunk, job, job.n_chunks, n_threads)
+    if not job.y.ready:  # A sum leaves its values gathered for the next step.
+        job.y = Column(job.out, 1, 0, False, True, NULL, NULL)
     return sum_of(job.sums, job.n_chunks)
 
 
 cdef cnp.ndarray open_job(Job* job, cnp.ndarray y):
     cdef Rows rows = rows_of(None, y, None)
     cdef Py_ssize_t stride = rows.stride // cnp.PyArray_ITEMSIZE(y)
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, y.shape, cnp.NPY_FLOAT64, 0)
+    cdef cnp.ndarray result = new_vector(rows.n)
     job.y = Column(rows.scores, stride, 0, rows.single, stride == 1 and not rows.single, NULL, NULL)
     job.n, job.n_chunks = rows.n, min(max(rows.n // (2 * CHUNK) * 2, 1), <Py_ssize_t>MAX_CHUNKS)
     job.centre, job.out = 0, doubles(result, rows.n)
@@ -136,6 +144,14 @@ def threshold(cnp.ndarray y not None, double limit, bint soft, int n_threads):
     cdef Job job
     result = open_job(&job, y)
     return result, take(&job, SOFT if soft else HARD, limit, n_threads) == 0
+
+
+def reweigh(cnp.ndarray y not None, double for_positives, double for_negatives, int n_threads):
+    """Return probabilities after each class's weight is multiplied by its factor."""
+    cdef Job job
+    result = open_job(&job, y)
+    job.centre = for_negatives
+    return result, take(&job, REWEIGH, for_positives, n_threads) == 0
 
 
 def stein(cnp.ndarray y not None, double sd, bint towards_mean, int n_threads):

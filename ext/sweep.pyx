@@ -11,7 +11,7 @@ from oddsmith._kernels.buckets import partition, sample_of
 from oddsmith._kernels.pool import parallel_map
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove
@@ -24,12 +24,12 @@ from oddsmith._kernels.scored_rows cimport (
     Rows,
     backwards,
     load_items,
+    new_vector,
     part_of,
     read_scores,
     rows_of,
     score_at,
 )
-from oddsmith._kernels.simd cimport LANES, larger, largest, load_some, splat, vec
 from oddsmith._kernels.tally cimport TALLY_ROWS, tally
 from oddsmith._kernels.trapezoid cimport doubled_area
 
@@ -290,26 +290,22 @@ cdef Py_ssize_t sweep_large(Curve* job, labels, scores, weights, points, int n_t
 
 
 cdef Py_ssize_t sweep_all(Curve* job, labels, scores, weights, points, int n_threads) except -2:
-    job.runs.rows, job.presorted = rows_of(labels, scores, weights), False
-    cdef Py_ssize_t[2] whole = [0, job.runs.rows.n]
-    if job.runs.rows.n <= ONE_RUN_ROWS:
-        if is_descending(backwards(job.runs.rows)):
-            job.runs.rows = backwards(job.runs.rows)
-        return sweep_runs(job, whole, 1, 1)
-    return sweep_large(job, labels, scores, weights, points, n_threads)
-
-
-def largest_weight(cnp.ndarray weights not None):
-    """Return the largest of some weights, or NaN unless they are all finite and not negative."""
-    cdef Py_ssize_t i, n = cnp.PyArray_SIZE(weights), n_good = 0
-    cdef const double* values = doubles(weights, n)
-    cdef vec top = splat(0)
-    with nogil:
-        for i in range(n):
-            n_good += (values[i] >= 0) & (values[i] < INFINITY)
-        for i from 0 <= i < n by LANES:
-            top = larger(top, load_some(values + i, n - i))
-    return largest(top) if n_good == n else NAN
+    cdef Rows rows = rows_of(labels, scores, weights)
+    if rows.n > ONE_RUN_ROWS:
+        job.runs.rows = rows
+        return sweep_large(job, labels, scores, weights, points, n_threads)
+    cdef Scratch scratch = Scratch(NULL, 0)
+    cdef Piece piece
+    try:
+        with nogil:
+            if is_descending(backwards(rows)):
+                sweep_rows(backwards(rows), True, &scratch, job.out, &piece)
+            else:
+                sweep_rows(rows, is_descending(rows), &scratch, job.out, &piece)
+    finally:
+        free(scratch.items)
+    job.area, job.tp, job.fp = piece.area, piece.tp, piece.fp
+    return piece.n_points
 
 
 def area(labels, scores, weights, int n_threads):
@@ -320,12 +316,8 @@ def area(labels, scores, weights, int n_threads):
     return job.area, job.tp, job.fp
 
 
-cdef inline cnp.ndarray new_vector(cnp.npy_intp size):
-    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_FLOAT64, 0)
-
-
 def curve(labels, scores, weights, int n_threads):
-    """Return the doubled area, and thresholds, tp and fp, which begin with inf, 0 and 0."""
+    """Return what `area` does, and then thresholds, tp and fp, which begin with inf, 0 and 0."""
     cdef Curve job
     cdef Py_ssize_t size = len(scores) + 1
     points = thresholds, tp, fp = new_vector(size), new_vector(size), new_vector(size)
@@ -336,7 +328,7 @@ def curve(labels, scores, weights, int n_threads):
     cdef cnp.PyArray_Dims shape = cnp.PyArray_Dims(<cnp.npy_intp*>&size, 1)
     for array in points:
         cnp.PyArray_Resize(array, &shape, False, cnp.NPY_CORDER)
-    return job.area, thresholds, tp, fp
+    return job.area, job.tp, job.fp, thresholds, tp, fp
 
 
 # A separate area for each column of each run.

@@ -1,14 +1,16 @@
 """A trend's value between and beyond its points."""
 
-import numpy as np
-
 cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, nextafter
 
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.compressed cimport first_at_least
+from oddsmith._kernels.scored_rows cimport new_vector
 
 cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
 
 # Nodes nearer to each other than this share of the reach would amplify rounding.
 cdef double CLOSEST = 1e-6
@@ -59,7 +61,7 @@ def interpolate(cnp.ndarray x not None, cnp.ndarray values not None, int order, 
     cdef Py_ssize_t i, high, n = len(x), count = len(at)
     if not (n and 0 <= order <= 3):
         raise ValueError("a spline needs a point, and an order from 0 to 3")
-    result = np.empty(count)
+    result = new_vector(count)
     cdef const double* nodes = doubles(x, n)
     cdef const double* heights = doubles(values, n)
     cdef const double* places = doubles(at, count)
@@ -70,7 +72,9 @@ def interpolate(cnp.ndarray x not None, cnp.ndarray values not None, int order, 
             guess = (places[i] - nodes[0]) * density + 1
             high = <Py_ssize_t>min(guess, <double>n) if guess > 0 else 0
             high = min(count_below(nodes, n, places[i], high), n - 1)
-            if order:
+            if order == 1:  # As a constant, it unrolls the loops.
+                out[i] = spline_at(nodes, heights, n, 1, places[i], high)
+            elif order:
                 out[i] = spline_at(nodes, heights, n, order, places[i], high)
             elif high and places[i] - nodes[high - 1] <= nodes[high] - places[i]:
                 out[i] = heights[high - 1]

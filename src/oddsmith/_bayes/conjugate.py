@@ -14,13 +14,13 @@ from oddsmith._bayes.priors import positive_number, positive_pair
 from oddsmith._bayes.responses import response_totals
 from oddsmith._display import MAX_ROWS, Report, heading, number
 from oddsmith._errors import require_memory
-from oddsmith._families import find_family
+from oddsmith._families import count_observations, find_family
 from oddsmith._glm.table import Table
 from oddsmith._input import Problem, prepare, refuse_non_finite, take_rows, to_dense
 from oddsmith._kernels.columns import all_at_least
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.gram import weighted_gram
-from oddsmith._kernels.linear_posterior import mix_of, solve_gram, to_user
+from oddsmith._kernels.linear_posterior import mix_of, solve_gram, to_scales, to_user
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.spread import predictor_covariances
 from oddsmith._linear import linear_predictors
@@ -102,9 +102,9 @@ class LinearPosterior(Model):
         threads = thread_count(n_threads)
         mean = self._predict(matrix, offsets, "response", threads)
         design = Design(matrix, self.recipe.intercept, threads)
-        variance = predictor_covariances(design, self._root)[0, 0]
-        variance += self.sigma**2 if type == "outcome" else 0.0
-        return Predictive(read_only(mean), read_only(np.sqrt(variance)), self.df)
+        noise = self.sigma**2 if type == "outcome" else 0.0
+        scale = to_scales(predictor_covariances(design, self._root), noise)
+        return Predictive(read_only(mean), read_only(scale), self.df)
 
     def predict_interval(
         self,
@@ -273,7 +273,7 @@ def bayes_linear(
     if read_flag(prior_only, "prior_only"):
         count, solution, squares = 0.0, np.diag(np.append(np.ones(size), -1)), 0.0
     else:
-        count = len(problem.y) if problem.weights is None else float(problem.weights.sum())
+        count = count_observations(problem)
         solution, squares = _by_gram(problem, mix, unit, threads) or _by_qr(problem, mix / unit)
     log_evidence, df = -count * math.log(unit * math.sqrt(2 * math.pi)), math.inf
     if noise is None:

@@ -6,10 +6,9 @@ import math
 from typing import Any
 
 from oddsmith._bayes.priors import positive_number
-from oddsmith._evaluate.inputs import score_vector
 from oddsmith._input.vectors import check_finite
 from oddsmith._kernels import shrink
-from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.judged import score_vector, threads_for
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_number
 
@@ -37,7 +36,7 @@ def james_stein(
             f"shrinking towards {towards!r} needs at least {spent + 1} values of y, "
             f"not {len(values)}"
         )
-    result, is_finite = shrink.stein(values, sd, towards == "mean", thread_count(n_threads))
+    result, is_finite = shrink.stein(values, sd, towards == "mean", threads_for(n_threads, values))
     if not is_finite:
         check_finite(values, "y")
     return result
@@ -79,7 +78,7 @@ def _thresholded(
         limit = sd * math.sqrt(2 * math.log(len(values) or 1))
     else:
         limit = read_number(threshold, "threshold", 0)
-    result, is_finite = shrink.threshold(values, limit, soft, thread_count(n_threads))
+    result, is_finite = shrink.threshold(values, limit, soft, threads_for(n_threads, values))
     if not is_finite:
         check_finite(values, "y")
     return result

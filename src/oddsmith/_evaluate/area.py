@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from oddsmith._evaluate.inputs import (
     Scores,
-    binary_rows,
     check_class_totals,
     class_columns,
     class_rows,
@@ -24,12 +23,12 @@ from oddsmith._input.vectors import check_length
 from oddsmith._kernels import sweep
 from oddsmith._kernels.curve_sums import area_ratios
 from oddsmith._kernels.grouping import rows_by_code
-from oddsmith._kernels.pool import parallel_map, thread_count
+from oddsmith._kernels.judged import binary_rows, largest_weight, threads_for
+from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats, Mask
 from oddsmith._options import check_choice
 
 _SAFE_EXPONENT = 100
-_VALUES_FOR_THREADS = 8000
 
 
 def auc(
@@ -64,9 +63,10 @@ def auc(
         A float, or one for each column of a 2-D `score`. With `groups`, a dict from each group to
         that result, which is NaN for a group that has only one class.
     """
-    is_positive, labels, weights = binary_rows(y, weights, positive, score=score, groups=groups)
+    others = {"score": score, "groups": groups}
+    is_positive, labels, weights = binary_rows(y, weights, positive, others)
     scores = read_scores(score, "score", len(is_positive))
-    n_threads = thread_count(n_threads)
+    n_threads = threads_for(n_threads, scores)
     if weights is not None:
         weights = moderated(weights)[0]
     try:
@@ -116,8 +116,7 @@ def multiclass_auc(
     check_choice(average, "average", ("macro", "weighted", None))
     codes, classes, weights = class_rows(y, weights, scores=scores)
     matrix = class_columns(scores, read_scores(scores, "scores", len(codes)), classes, "scores")
-    threads = thread_count(n_threads)
-    threads = threads if matrix.size > _VALUES_FOR_THREADS else 1
+    threads = threads_for(n_threads, matrix)
     weights = None if weights is None else moderated(weights)[0]
     sizes = np.bincount(codes, weights).tolist()
     check_class_totals(sizes, classes)
@@ -185,12 +184,13 @@ def auc_of(
     """Turn a sweep's doubled area into an AUC, which rounding must not take past 1."""
     if not (n_positive and n_negative):
         check_class_totals((n_negative, n_positive), labels)
-    return min(area / (2 * n_positive * n_negative), 1.0)
+    share = area / (2 * n_positive * n_negative)
+    return 1.0 if share > 1 else share
 
 
 def moderated(weights: Floats) -> tuple[Floats, int]:
     """Divide weights whose products could leave float64's range by 2**exponent; return both."""
-    exponent = math.frexp(sweep.largest_weight(weights))[1]
+    exponent = math.frexp(largest_weight(weights))[1]
     if abs(exponent) < _SAFE_EXPONENT:
         return weights, 0
     return np.ldexp(weights, -exponent), exponent

@@ -12,8 +12,9 @@ import numpy as np
 
 import oddsmith
 from oddsmith._evaluate.curve import Roc, checked_roc
-from oddsmith._evaluate.inputs import binary_rows, refuse_probabilities, score_vector
+from oddsmith._evaluate.inputs import refuse_probabilities
 from oddsmith._glm.table import Table
+from oddsmith._kernels.judged import binary_rows, score_vector
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_count
@@ -114,7 +115,7 @@ def calibration(
     """
     check_choice(strategy, "strategy", ("quantile", "uniform"))
     bins = read_count(bins, "bins", 1, MAX_BINS)
-    is_positive, labels, weights = binary_rows(y, weights, positive, probability=probability)
+    is_positive, labels, weights = binary_rows(y, weights, positive, {"probability": probability})
     scores = score_vector(probability, "probability", len(is_positive))
     n_threads = thread_count(n_threads)
     if not (scores.min() >= 0 and scores.max() <= 1):

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.inputs import is_single
 from oddsmith._input.columns import length, read_column, refuse_missing
 from oddsmith._input.factors import Factor, as_factor, listed, without_unused
 from oddsmith._input.vectors import check_aligned, check_length, weight_vector
+from oddsmith._kernels.judged import is_single
 from oddsmith._kernels.labels import count_pairs
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats

@@ -15,10 +15,11 @@ from oddsmith._evaluate.bootstrap import bootstrap
 from oddsmith._evaluate.confusion import Confusion
 from oddsmith._evaluate.cutoffs import best_within_floors, criterion_values, first_reachable, locate
 from oddsmith._evaluate.delong import auc_variance, delong_interval
-from oddsmith._evaluate.inputs import Scores, binary_rows, refuse_nan, score_vector
+from oddsmith._evaluate.inputs import Scores, refuse_nan
 from oddsmith._evaluate.interval import Interval
 from oddsmith._evaluate.profit import ProfitCurve, payoff_matrix
 from oddsmith._kernels import curve_sums, sweep
+from oddsmith._kernels.judged import binary_rows, score_vector, threads_for
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats, Mask
 from oddsmith._options import read_number
@@ -118,7 +119,7 @@ class Roc(Result):
     @cached_property
     def average_precision(self) -> float:
         """The mean, over the positive rows, of the precision at the row's score."""
-        return min(curve_sums.precision_area(self.tp, self.fp) / self.n_positive, 1.0)
+        return curve_sums.average_precision(self.tp, self.fp)
 
     @cached_property
     def ks(self) -> float:
@@ -359,9 +360,9 @@ def roc(
     -------
     Roc
     """
-    is_positive, labels, weights = binary_rows(y, weights, positive, score=score)
+    is_positive, labels, weights = binary_rows(y, weights, positive, {"score": score})
     scores = score_vector(score, "score", len(is_positive))
-    return checked_roc(is_positive, scores, weights, labels, thread_count(n_threads))
+    return checked_roc(is_positive, scores, weights, labels, threads_for(n_threads, scores))
 
 
 def checked_roc(
@@ -373,12 +374,12 @@ def checked_roc(
 ) -> Roc:
     weights, exponent = (None, 0) if weights is None else moderated(weights)
     try:
-        area, thresholds, tp, fp = sweep.curve(is_positive, scores, weights, n_threads)
+        area, n_tp, n_fp, thresholds, tp, fp = sweep.curve(is_positive, scores, weights, n_threads)
     except FloatingPointError:
         refuse_nan(scores, "score")
-    auc = auc_of(area, tp.item(-1), fp.item(-1), labels)
+    auc = auc_of(area, n_tp, n_fp, labels)
     if exponent:
-        if math.frexp(tp[-1] + fp[-1])[1] + exponent >= np.finfo(float).maxexp:
+        if math.frexp(n_tp + n_fp)[1] + exponent >= np.finfo(float).maxexp:
             raise ValueError("weights sum to more than float64 can hold; scale them down")
         tp, fp = np.ldexp(tp, exponent), np.ldexp(fp, exponent)
     return Roc(thresholds, tp, fp, auc, labels)

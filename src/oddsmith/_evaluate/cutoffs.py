@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith._evaluate.confusion import Confusion
-from oddsmith._evaluate.inputs import is_single, read_scores, refuse_nan
+from oddsmith._evaluate.inputs import read_scores, refuse_nan
+from oddsmith._kernels.judged import is_single
 from oddsmith._matrix import Floats
 from oddsmith._options import check_choice, read_number
 

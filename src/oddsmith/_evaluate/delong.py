@@ -13,9 +13,10 @@ from statistics import NormalDist
 from typing import Any
 
 from oddsmith._evaluate.area import auc_of, moderated
-from oddsmith._evaluate.inputs import binary_rows, check_no_nan, refuse_nan, score_vector
+from oddsmith._evaluate.inputs import check_no_nan, refuse_nan
 from oddsmith._evaluate.interval import Interval
 from oddsmith._kernels import curve_sums, ranks
+from oddsmith._kernels.judged import binary_rows, score_vector
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats
 from oddsmith._options import read_share
@@ -87,7 +88,7 @@ def compare_auc(
     """
     reach = _normal_reach(level)
     named = {"score_a": score_a, "score_b": score_b}
-    is_positive, labels, weights = binary_rows(y, weights, positive, **named)
+    is_positive, labels, weights = binary_rows(y, weights, positive, named)
     scores = [score_vector(values, name, len(is_positive)) for name, values in named.items()]
     counts, exponent = (None, 0) if weights is None else moderated(weights)
     n_threads = thread_count(n_threads)

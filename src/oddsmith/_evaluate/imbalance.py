@@ -6,15 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.inputs import (
-    check_class_totals,
-    class_rows,
-    is_single,
-    refuse_probabilities,
-    score_vector,
-)
-from oddsmith._kernels.pool import thread_count
-from oddsmith._kernels.probabilities import reweighed
+from oddsmith._evaluate.inputs import check_class_totals, class_rows, refuse_probabilities
+from oddsmith._kernels.judged import is_single, score_vector, threads_for
+from oddsmith._kernels.shrink import reweigh
 from oddsmith._matrix import Floats
 from oddsmith._options import read_share
 
@@ -66,9 +60,9 @@ def correct_prevalence(
     trained, actual = read_share(trained, "trained"), read_share(actual, "actual")
     is_scalar = is_single(probability)
     scores = score_vector([probability] if is_scalar else probability, "probability", None)
-    factors = actual / trained, (1 - actual) / (1 - trained)
-    try:
-        corrected = reweighed(scores, *factors, thread_count(n_threads))
-    except FloatingPointError:
+    corrected, is_valid = reweigh(
+        scores, actual / trained, (1 - actual) / (1 - trained), threads_for(n_threads, scores)
+    )
+    if not is_valid:
         refuse_probabilities(scores, "probability")
     return float(corrected[0]) if is_scalar else corrected

@@ -9,9 +9,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith._input.columns import library_of, read_column
-from oddsmith._input.factors import Factor, listed
-from oddsmith._input.labels import encode_binary, encode_classes
+from oddsmith._input.columns import library_of
+from oddsmith._input.factors import listed
+from oddsmith._input.labels import encode_classes
 from oddsmith._input.objects import as_array
 from oddsmith._input.series import is_series
 from oddsmith._input.tables import as_table
@@ -19,35 +19,16 @@ from oddsmith._input.vectors import (
     as_float64,
     check_aligned,
     check_length,
-    float_vector,
     refuse_value,
-    weight_vector,
 )
-from oddsmith._kernels.columns import is_kernel_ready, split_two_values
-from oddsmith._kernels.sweep import largest_weight
-from oddsmith._matrix import Floats, Mask
+from oddsmith._kernels.columns import is_kernel_ready
+from oddsmith._kernels.judged import row_weights, score_vector
+from oddsmith._matrix import Floats
 
 # Aligned float32 or float64 with any strides. Infinities are scores; the kernels find NaN.
 Scores: TypeAlias = NDArray[np.floating[Any]]
 
 SUM_TOLERANCE = 1e-3
-_FLOAT64 = np.dtype(np.float64)
-_UNINDEXED = frozenset([np.ndarray, type(None), int, float])
-
-
-def binary_rows(
-    y: Any, weights: Any, positive: Any, **others: Any
-) -> tuple[Mask, tuple[Any, Any], Floats | None]:
-    """Return the positive rows, the labels and the weights; `others` must align with them."""
-    for value in y, weights, *others.values():
-        if type(value) not in _UNINDEXED:
-            check_aligned(y=y, weights=weights, **others)
-            break
-    split = type(y) is np.ndarray and positive is None and split_two_values(y)
-    is_positive, labels = split or encode_binary(y, positive)
-    if weights is None:
-        return is_positive, labels, None
-    return is_positive, labels, _weights(weights, len(is_positive))
 
 
 def class_rows(
@@ -56,14 +37,7 @@ def class_rows(
     """Return the class numbers, the classes and the weights; `others` must align with them."""
     check_aligned(y=y, weights=weights, **others)
     codes, classes = encode_classes(y)
-    return codes, classes, None if weights is None else _weights(weights, len(codes))
-
-
-def _weights(values: Any, n_rows: int) -> Floats:
-    """`weight_vector`, in one pass for an array that gives no cause for a message."""
-    is_vector = type(values) is np.ndarray and values.shape == (n_rows,) and values.flags.carray
-    is_clean = is_vector and values.dtype is _FLOAT64 and largest_weight(values) > 0
-    return values if is_clean else weight_vector(values, n_rows)
+    return codes, classes, row_weights(weights, len(codes))
 
 
 def check_class_totals(totals: Sequence[float] | Floats, labels: Sequence[Any]) -> None:
@@ -72,27 +46,22 @@ def check_class_totals(totals: Sequence[float] | Floats, labels: Sequence[Any]) 
             raise ValueError(f"weights are zero for every row of class {label!r}")
 
 
-def is_single(value: Any) -> bool:
-    """Whether `value` is one value and not a collection, without converting a collection."""
-    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
-
-
 def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
     """Read a vector, or a matrix with a column of scores for each model or class."""
     if values.ndim == 1 if type(values) is np.ndarray else is_series(values):
         return score_vector(values, name, n_rows)
     if type(values) is not np.ndarray and not library_of(values) and not np.ma.isMA(values):
         values = as_array(values, name)
-    if len(getattr(values, "shape", ())) != 2:
+    if len(shape := getattr(values, "shape", ())) != 2:
         return score_vector(values, name, n_rows)
     if n_rows is not None:
-        check_length(values.shape[0], n_rows, name)
+        check_length(shape[0], n_rows, name)
     if library_of(values) == "scipy":
         raise TypeError(f"{name} must be dense, not a sparse array")
-    if not values.shape[1]:
+    if not shape[1]:
         raise ValueError(f"{name} has no columns")
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
-        return _as_scores(values, name)
+        return values if is_kernel_ready(values) else as_float64(values, name)
     named: Iterable[tuple[Any, Any]]
     if type(values) is not np.ndarray and (table := as_table(values)) and table.has_plain_names:
         if (whole := table.as_matrix(True)) and len(whole.blocks) == 1:
@@ -101,17 +70,6 @@ def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
     else:
         named = _columns(values)
     return np.array([score_vector(part, f"{name} column {key!r}", None) for key, part in named]).T
-
-
-def score_vector(values: Any, name: str, n_rows: int | None) -> Scores:
-    if type(values) is not np.ndarray or values.ndim != 1 or not is_kernel_ready(values):
-        column = read_column(values, name)
-        values = (
-            float_vector(column, name) if isinstance(column, Factor) else _as_scores(column, name)
-        )
-    if n_rows is not None and len(values) != n_rows:
-        check_length(len(values), n_rows, name)
-    return values  # type: ignore[no-any-return]
 
 
 def class_columns(values: Any, scores: Scores, classes: Sequence[Any], name: str) -> Scores:
@@ -157,10 +115,6 @@ def refuse_probabilities(scores: Scores, name: str) -> NoReturn:
         f"{name} has a column for each class, so its rows must sum to 1, "
         f"but row {row} sums to {sums[row]:g}"
     ) from None
-
-
-def _as_scores(array: NDArray[Any], name: str) -> Scores:
-    return array if is_kernel_ready(array) else as_float64(array, name)
 
 
 def _columns(table: Any) -> list[tuple[Any, Any]]:

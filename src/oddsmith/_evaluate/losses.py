@@ -7,13 +7,13 @@ from typing import Any
 from oddsmith._evaluate.area import moderated
 from oddsmith._evaluate.inputs import (
     SUM_TOLERANCE,
-    binary_rows,
     class_columns,
     class_rows,
     read_scores,
     refuse_probabilities,
 )
 from oddsmith._input.vectors import check_length
+from oddsmith._kernels.judged import binary_rows
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.probabilities import mean_loss
 
@@ -80,7 +80,7 @@ def _score(
     given = values = read_scores(probability, "probability", None)
     observed: Any
     if values.ndim == 1 or values.shape[1] == 1:
-        observed, _, weights = binary_rows(y, weights, positive, probability=probability)
+        observed, _, weights = binary_rows(y, weights, positive, {"probability": probability})
         values = values if values.ndim == 1 else values[:, 0]
     elif positive is not None:
         raise ValueError("positive has no meaning when probability has a column for each class")

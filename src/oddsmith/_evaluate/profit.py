@@ -9,9 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oddsmith._evaluate.cutoffs import best_point, first_reachable, locate
-from oddsmith._evaluate.inputs import binary_rows, is_single, read_scores, refuse_nan, score_vector
+from oddsmith._evaluate.inputs import read_scores, refuse_nan
 from oddsmith._input.vectors import numeric_vector
-from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.judged import (
+    binary_rows,
+    is_single,
+    score_vector,
+    threads_for,
+)
 from oddsmith._kernels.ranks import profits
 from oddsmith._matrix import Floats
 from oddsmith._options import read_number
@@ -101,7 +106,7 @@ def profit_curve(
     ProfitCurve
     """
     given = {"cost_fp": cost_fp, "cost_fn": cost_fn, "gain_tp": gain_tp, "gain_tn": gain_tn}
-    is_positive, labels, weights = binary_rows(y, weights, positive, score=score, **given)
+    is_positive, labels, weights = binary_rows(y, weights, positive, {"score": score, **given})
     scores = score_vector(score, "score", len(is_positive))
     stakes = _stakes(given, cost, payoff, len(scores))
     for stake in stakes:
@@ -109,8 +114,9 @@ def profit_curve(
             break
     else:
         raise ValueError("cost_fp, cost_fn, gain_tp and gain_tn are all zero; give at least one")
+    threads = threads_for(n_threads, scores)
     try:
-        thresholds, profit = profits(is_positive, scores, weights, stakes, thread_count(n_threads))
+        thresholds, profit = profits(is_positive, scores, weights, stakes, threads)
     except FloatingPointError:
         refuse_nan(scores, "score")
     return ProfitCurve(thresholds, profit, labels)

@@ -12,6 +12,3 @@ def mean_loss(
     sum_tolerance: float,
     n_threads: int,
 ) -> float: ...
-def reweighed(
-    probabilities: NDArray[Any], for_positives: float, for_negatives: float, n_threads: int
-) -> Floats: ...

@@ -5,13 +5,12 @@ from numpy.typing import NDArray
 
 from oddsmith._matrix import Floats, Indices
 
-def largest_weight(weights: Floats) -> float: ...
 def area(
     labels: NDArray[np.bool_], scores: NDArray[Any], weights: Floats | None, n_threads: int
 ) -> tuple[float, float, float]: ...
 def curve(
     labels: NDArray[np.bool_], scores: NDArray[Any], weights: Floats | None, n_threads: int
-) -> tuple[float, Floats, Floats, Floats]: ...
+) -> tuple[float, float, float, Floats, Floats, Floats]: ...
 def areas(
     labels: NDArray[np.bool_],
     scores: NDArray[Any],
