@@ -71,6 +71,7 @@ kernels = [
   'trend_steps',
   'tridiagonal',
   'variates',
+  'wald',
   'working_set',
 ]
 

@@ -22,6 +22,7 @@ from oddsmith._input.vectors import check_aligned, check_length, float_vector
 from oddsmith._kernels.columns import dense_blocks, joined
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.scan import Outcome
+from oddsmith._kernels.wald import ratios
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import Frozen, read_only
 
@@ -62,8 +63,7 @@ class Scan(Frozen, Reported):
     @cached_property
     def statistic(self) -> Floats:
         """Wald's z, or t for the Gaussian family."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return read_only(self.coef / self.se)
+        return read_only(ratios(self.coef, self.se))
 
     @cached_property
     def p_value(self) -> Floats:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith._display import MAX_ROWS, Report, Reported, number
+from oddsmith._kernels.wald import limits, normal_tails, ratios, student_tails
 from oddsmith._matrix import Floats
 from oddsmith._results import read_only
 
@@ -109,23 +110,28 @@ def critical_value(level: float, df: Floats | float | None) -> Any:
 
 
 def two_sided(statistic: Floats, df: Floats | float | None) -> Floats:
-    from scipy.special import ndtr, stdtr
+    if df is None:
+        return normal_tails(statistic)
+    tails, n_left = student_tails(statistic, df)
+    if n_left:
+        from scipy.special import stdtr
 
-    tail = ndtr(-np.abs(statistic)) if df is None else stdtr(df, -np.abs(statistic))
-    return np.asarray(2 * tail, np.float64)
+        left = tails < 0
+        spare = df[left] if isinstance(df, np.ndarray) else df
+        tails[left] = 2 * stdtr(spare, -np.abs(statistic[left]))
+    return tails
 
 
 def wald_columns(
     estimate: Floats, se: Floats, level: float, df: Floats | float | None
 ) -> dict[str, Floats]:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic, reach = estimate / se, critical_value(level, df) * se
-        centre = np.where(np.isinf(se), 0, estimate)
+    statistic = ratios(estimate, se)
+    low, high = limits(estimate, se, critical_value(level, df))
     return {
         "estimate": estimate,
         "se": se,
         "statistic": statistic,
         "p_value": two_sided(statistic, df),
-        "low": centre - reach,
-        "high": centre + reach,
+        "low": low,
+        "high": high,
     }

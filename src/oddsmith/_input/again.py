@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from oddsmith._input.arrays import array_matrix, incomplete_rows
+from oddsmith._input.clean import clean_arrays, clean_table_again
 from oddsmith._input.evaluate import Evaluator
-from oddsmith._input.problem import Problem, of_clean_arrays
+from oddsmith._input.problem import Problem
 from oddsmith._input.recipe import Recipe
 from oddsmith._input.response import (
     apply_outcome,
@@ -19,7 +18,7 @@ from oddsmith._input.response import (
 )
 from oddsmith._input.rows import Rows
 from oddsmith._input.syntax import names_in
-from oddsmith._input.tables import as_table
+from oddsmith._input.tables import as_predictor_table, as_table
 from oddsmith._input.vectors import check_aligned
 from oddsmith._matrix import Floats, Matrix
 
@@ -32,11 +31,16 @@ def prepare_again(
     The matrix is as from `Recipe.matrix(..., once=True)`. `extras` holds no None.
     """
     outcome = recipe.outcome
-    is_bare = not (drop or extras or recipe.needs_offset)
-    if is_bare and type(data) is np.ndarray:
-        problem = of_clean_arrays(data, y, outcome.family or "", recipe.intercept)
-        if problem and (problem.recipe.source, problem.recipe.outcome) == (recipe.source, outcome):
-            return problem, len(y)
+    if not (drop or extras or recipe.needs_offset) and (y is None) != (outcome.node is None):
+        clean = None
+        if type(recipe.source) is int:
+            clean = clean_arrays(data, y, outcome.family or "", recipe.intercept)
+            if clean and clean[1] is not recipe and clean[1] != recipe:
+                clean = None
+        elif (table := as_predictor_table(data)) is not None:
+            data, clean = table, clean_table_again(table, recipe, y)
+        if clean:
+            return tuple.__new__(Problem, clean), clean[0].n_rows
     if outcome.node is not None and y is not None:
         raise ValueError("the formula finds the response in the data: leave out y")
     if outcome.node is None and y is None:

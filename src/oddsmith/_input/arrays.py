@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
 # Up to this many integers are converted sooner at once than in bands.
-_FEW = 2**18
+FEW_INTEGERS = 2**18
 
 
 def array_matrix(X: Any, name: str, keep_rows: bool = False, n_threads: int = 1) -> Matrix:
@@ -44,7 +44,9 @@ def for_solvers(matrix: Matrix) -> Matrix:
 def is_plain_array(X: Any) -> bool:
     """Say whether X is a 2-D NumPy, CSR or CSC array that a product should read as it is."""
     if type(X) is np.ndarray:
-        return X.ndim == 2 and (is_kernel_ready(X) or (X.size > _FEW and X.dtype.kind in "biu"))
+        return X.ndim == 2 and (
+            is_kernel_ready(X) or (X.size > FEW_INTEGERS and X.dtype.kind in "biu")
+        )
     is_compressed = library_of(X) == "scipy" and getattr(X, "format", None) in ("csr", "csc")
     return is_compressed and len(X.shape) == 2 and X.dtype.kind in "biuf"
 

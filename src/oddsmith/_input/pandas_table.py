@@ -59,7 +59,7 @@ class PandasTable(Table):
         n_rows, width = self.n_rows, len(self.names)
         if self.header.repeated or not width:
             return None
-        is_small = n_rows <= _SHORT and n_rows * width <= (_SMALL if are_numbers else _TINY)
+        is_small = self._is_small(are_numbers)
         if names is None or names is self.names:
             block = self._block(is_small, are_numbers)
         else:
@@ -127,6 +127,10 @@ class PandasTable(Table):
         top = self.source.iloc[:1]
         return np.may_share_memory(top.values, top.values)
 
+    def _is_small(self, are_numbers: bool) -> bool:
+        most = _SMALL if are_numbers else _TINY
+        return self.n_rows <= _SHORT and self.n_rows * len(self.names) <= most
+
     def _begin_with_numbers(self, places: list[int]) -> bool:
         """Say whether some columns are few, and look numeric."""
         if not self.n_rows or 3 * len(places) > len(self.names):
@@ -135,6 +139,10 @@ class PandasTable(Table):
         return all(isinstance(first[0, j], np.number) for j in places)
 
     def _together(self, names: list[str], are_numbers: bool | None) -> dict[str, Column]:
+        if are_numbers and len(names) > 2 and self._is_small(True):
+            others = places_of(self.header, tuple(names))[1]
+            if self._begin_with_numbers(others):
+                self._block(True, True)
         # Labels and long columns are best handed over singly, and asking for types takes time.
         fewest = _MANY + 1 if are_numbers is False or self.n_rows > _SHORT else 4
         if self._whole is not None or len(names) < max(fewest, len(self.names) / 20):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +11,11 @@ from numpy.typing import NDArray
 from oddsmith._input.arrays import array_matrix, incomplete_rows
 from oddsmith._input.blocks import refuse_non_finite
 from oddsmith._input.build import build_matrix, fewer_blocks, plain_matrix, sum_offsets
+from oddsmith._input.clean import clean_arrays, clean_table
 from oddsmith._input.columns import Column
 from oddsmith._input.evaluate import Evaluator, lone_column
 from oddsmith._input.factors import Factor, as_factor, without_unused
 from oddsmith._input.functions import FACTOR_MAKERS, Constants, is_call
-from oddsmith._input.header import Header
-from oddsmith._input.labels import split_labels
 from oddsmith._input.layout import Layout, layout_of_columns, learn_layout
 from oddsmith._input.recipe import Recipe
 from oddsmith._input.response import (
@@ -26,19 +24,18 @@ from oddsmith._input.response import (
     evaluate_observed,
     learn_response,
     read_observed,
+    response_name,
 )
 from oddsmith._input.rows import Rows
-from oddsmith._input.series import series_reader
 from oddsmith._input.syntax import label
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.terms import Plan, plan_of
 from oddsmith._input.vectors import check_aligned
-from oddsmith._kernels.columns import are_complete, clean_response
+from oddsmith._kernels.columns import are_complete
 from oddsmith._matrix import Floats, Indices, Matrix
 
 # Takes half the time of a named tuple's own constructor.
 _new = tuple.__new__
-_ONE_OUTPUT = ("binomial", "gaussian", "poisson")
 
 
 class Problem(NamedTuple):
@@ -90,11 +87,11 @@ def prepare(
     is_bare = weights is None and offset is None and positive is None and not aligned
     if is_bare and missing == "raise" and type(intercept) is bool:
         if table is None:
-            problem = of_clean_arrays(first, second, family, intercept)
+            clean = clean_arrays(first, second, family, intercept)
         else:
-            problem = _of_clean_table(table, formula, second, family, intercept)
-        if problem is not None:
-            return problem
+            clean = clean_table(table, formula, second, family, intercept)
+        if clean is not None:
+            return _new(Problem, clean)
     check_options(family, missing, intercept)
     extras = {key: value for key, value in aligned.items() if value is not None} if aligned else {}
     if weights is not None:
@@ -144,64 +141,6 @@ def prepare(
         weights = None
     fields = matrix, recipe, y, weights, offset, trials, classes, kept, rows.aligned
     return _new(Problem, (*fields, rows.given - rows.count))
-
-
-def of_clean_arrays(X: Any, y: Any, family: str, intercept: bool) -> Problem | None:
-    """Wrap arrays that give no cause for a message. Small fits would notice the longer way."""
-    if type(X) is not np.ndarray or type(y) is not np.ndarray:
-        return None
-    if (response := clean_response(X, y, family)) is None:
-        return None
-    (y, classes), (n_rows, n_columns) = response, X.shape
-    low, high = classes or (None, None)
-    recipe = _plain_recipe(n_columns, None, intercept, "y", family, low, high)
-    matrix = _new(Matrix, ((X,), n_rows, n_columns))
-    return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))
-
-
-def _of_clean_table(
-    table: Table, formula: str | None, y: Any, family: str, intercept: bool
-) -> Problem | None:
-    """The same for a frame whose predictors are plain columns of numbers."""
-    if family not in _ONE_OUTPUT:
-        return None
-    plan = plan_of(table.header, formula, intercept, (), None)
-    if not plan.is_direct or (matrix := table.as_matrix(False, False, plan.plain)) is None:
-        return None
-    if plan.response is not None:
-        column = table.column(name := plan.response.value)
-    elif type(y) is np.ndarray:
-        name, column = "y", y
-    elif (reader := series_reader(type(y))) is not None:  # type: ignore[arg-type]
-        check_aligned(data=table.source, y=y)
-        name, column = response_name(y), reader(y, "y")
-    else:
-        return None
-    if not isinstance(column, Factor):
-        response = clean_response(matrix.blocks[0], column, family)  # type: ignore[arg-type]
-    else:
-        is_text = family == "binomial" and {str}.issuperset(map(type, column.levels))
-        response = split_labels(column, True) if is_text else None
-    if response is None or len(response[0]) != matrix.n_rows:
-        return None
-    y, classes = response
-    low, high = classes or (None, None)
-    recipe = _plain_recipe(table.header, formula, intercept, name, family, low, high)
-    matrix = fewer_blocks(matrix) if len(matrix.blocks) > 1 else matrix
-    return _new(Problem, (matrix, recipe, y, None, None, None, classes, None, {}, 0))
-
-
-@lru_cache(maxsize=64, typed=True)
-def _plain_recipe(
-    columns: Header | int, formula: str | None, intercept: bool, name: str, family: str, low: Any,
-    high: Any,
-) -> Recipe:  # fmt: skip
-    outcome = Outcome(name, family, None if low is None else (low, high))
-    if isinstance(columns, int):
-        return Recipe(intercept, columns, outcome)
-    plan = plan_of(columns, formula, intercept, (), None)
-    layout, outcome = layout_of_columns(plan.plain or ()), outcome._replace(node=plan.response)
-    return Recipe(plan.intercept, layout, outcome, formula, False, plan.plain)
 
 
 def check_options(family: Any, missing: Any, intercept: Any) -> None:
@@ -299,8 +238,3 @@ def _evaluator(
     if plan.response is not None:
         rows.observed = evaluate_observed(plan.response, evaluator)
     return evaluator
-
-
-def response_name(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return name if isinstance(name, str) and name else "y"

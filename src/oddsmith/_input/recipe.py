@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from oddsmith._input.arrays import array_matrix, dense_block, is_plain_array
 from oddsmith._input.blocks import refuse_non_finite, to_dense
-from oddsmith._input.build import build_matrix, sum_offsets
+from oddsmith._input.build import build_matrix, fewer_blocks, sum_offsets
 from oddsmith._input.columns import Column, read_column, refuse_missing
 from oddsmith._input.evaluate import Evaluator, column_title
 from oddsmith._input.factors import Factor, as_factor, listed, match_levels
@@ -25,7 +25,7 @@ from oddsmith._input.tables import Table, as_predictor_table
 from oddsmith._input.vectors import check_aligned, check_finite, check_length, float_vector
 from oddsmith._kernels.columns import are_complete, dense_blocks, is_kernel_ready
 from oddsmith._lazy import lazy
-from oddsmith._matrix import Floats, Matrix
+from oddsmith._matrix import Block, Codes, Floats, Matrix
 
 INTERCEPT = "(Intercept)"
 
@@ -171,13 +171,28 @@ class Recipe:
         self, columns: dict[str, Column], n_rows: int, once: bool
     ) -> tuple[Matrix, Evaluator | None]:
         """Build the matrix of columns that were just read, with its evaluator if it needs one."""
-        if (names := self._plain_names) is not None:
-            blocks = dense_blocks(list(map(columns.__getitem__, names)), n_rows)
-            if blocks is not None and (once or are_complete(list(blocks))):
-                return Matrix(blocks, n_rows, len(names)), None
+        blocks = self._main_effects(columns, n_rows, once)
+        if blocks is not None:
+            return fewer_blocks(Matrix(blocks, n_rows, self.n_columns)), None
         columns = self._checked(columns, self.own_columns if once else ())
         evaluator = Evaluator(columns, self.layout.constants)
         return build_matrix(self.layout, evaluator, n_rows), evaluator
+
+    def _main_effects(
+        self, columns: dict[str, Column], n_rows: int, once: bool
+    ) -> tuple[Block, ...] | None:
+        """Lay the variables side by side, if that is the matrix and their numbers are clean."""
+        blocks: list[Block] = []
+        for names, levels, skip in self._runs:
+            if levels is not None:
+                codes = _matched(columns[names[0]], levels, names[0]).codes
+                blocks.append(Codes(codes - 1 if skip else codes, len(levels) - skip))
+                continue
+            dense = dense_blocks(list(map(columns.__getitem__, names)), n_rows)
+            if dense is None or not (once or are_complete(list(dense))):
+                return None
+            blocks += dense
+        return tuple(blocks) or None
 
     def read(self, data: Any) -> dict[str, Column]:
         """Return the checked raw variables, as arrays and `Factor`s.
@@ -244,6 +259,25 @@ class Recipe:
         return tuple(self.variables) if self._is_plain and self.variables else None
 
     @lazy
+    def _runs(self) -> list[tuple[Sequence[str], Levels, int]]:
+        """If each term is one variable: runs of numbers, and factors with their levels and skip."""
+        if self._is_plain:
+            return [(self._plain_names or (), None, 0)]
+        layout = self.layout
+        if layout.offsets or any(len(term.parts) > 1 for term in layout.terms):
+            return []
+        terms = [(*layout.features[j], skip) for _, ((j, skip),) in layout.terms]
+        if any(node.args or levels != layout.variables[node.value] for node, levels, _ in terms):
+            return []
+        runs: list[tuple[Any, Levels, int]] = []
+        for node, levels, skip in terms:
+            if levels is None and runs and runs[-1][1] is None:
+                runs[-1][0].append(node.value)
+            else:
+                runs.append(([node.value], levels, skip))
+        return runs
+
+    @lazy
     def features_using(self) -> Mapping[str, set[int]]:
         """For each variable that some term uses, the features that it is in."""
         layout = self.layout
@@ -295,8 +329,7 @@ class Recipe:
         for name, levels in self.variables.items():
             column = columns[name]
             if levels is not None:
-                refuse_missing(column, title := column_title(name))
-                columns[name] = match_levels(as_factor(column), levels, title)
+                columns[name] = _matched(column, levels, name)
             elif name not in unscanned or isinstance(column, Factor):
                 if isinstance(column, Factor) or not is_kernel_ready(column):
                     columns[name] = column = float_vector(column, column_title(name))
@@ -320,6 +353,11 @@ class Recipe:
         if matrix.blocks and type(matrix.blocks[0]) is not np.ndarray:
             refuse_non_finite(matrix, self)
         return matrix
+
+
+def _matched(column: Column, levels: tuple[Any, ...], name: str) -> Factor:
+    refuse_missing(column, title := column_title(name))
+    return match_levels(as_factor(column), levels, title)
 
 
 def read_offset(values: Any, family: str | None, n_rows: int) -> Floats:

@@ -52,6 +52,11 @@ def read_observed(y: Any, family: str | None) -> Observed:
     return [read_column(y, "y")]
 
 
+def response_name(y: Any) -> str:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else "y"
+
+
 def _n_columns(y: Any) -> int:
     if isinstance(y, Factor):
         return 1

@@ -13,8 +13,14 @@ from oddsmith._input.build import build_matrix, sum_offsets
 from oddsmith._input.columns import Column, take
 from oddsmith._input.evaluate import Evaluator, column_title
 from oddsmith._input.factors import Factor, as_factor, match_levels
-from oddsmith._input.problem import plan_terms, read_array, response_name
-from oddsmith._input.response import apply_outcome, check_whole, evaluate_observed, read_observed
+from oddsmith._input.problem import plan_terms, read_array
+from oddsmith._input.response import (
+    apply_outcome,
+    check_whole,
+    evaluate_observed,
+    read_observed,
+    response_name,
+)
 from oddsmith._input.rows import Rows
 from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
