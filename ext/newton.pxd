@@ -22,6 +22,8 @@ cdef class Newton:
     cdef public bint damp  # Raise small pivots and go on, rather than stop at the first.
     cdef public bint rough  # Costly Hessians may use single precision.
     cdef public bint from_null  # The start is the fit of the intercepts alone.
+    # `remainder(coef, step)` estimates what the Hessian misses of the gradient's change.
+    cdef public object remainder
     cdef Cholesky factor
     cdef Py_ssize_t size
     cdef const char* frozen

@@ -206,6 +206,20 @@ cdef double find_direction(Newton self) noexcept nogil:
     return max(-dot(self.gradient, direction, size), 0)
 
 
+cdef int correct_direction(Newton self, double decrement) except -1:
+    """Chebyshev's method: also cancel the gradient that Newton's step is expected to leave."""
+    cdef cnp.npy_intp size = self.size
+    step = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_FLOAT64)
+    memcpy(doubles(step, size), self.direction, size * sizeof(double))
+    left = self.remainder(self.owners[0], step)
+    memcpy(self.trial, doubles(left, size), size * sizeof(double))
+    self.factor.solve(self.trial)
+    # A long correction shows that the expansion, or its estimate, does not hold.
+    if dot(self.trial, doubles(left, size), size) < 0.1 * decrement:
+        add_multiple(self.direction, -1, self.trial, size)
+    return 0
+
+
 cdef void accept_trial(Newton self, bint direct) noexcept nogil:
     """`direct` says that the evaluation before this one was at the step's start."""
     cdef Py_ssize_t i, size = self.size
@@ -364,6 +378,9 @@ cdef int iterate(Newton self, bint certify) except -1 nogil:
         ):
             stale = True
             continue
+        if fresh and self.remainder is not None:
+            with gil:
+                correct_direction(self, decrement)
         fraction = take_step(self, decrement, first_fraction(self, decrement))
         self.iterations += 1
         if fraction == 0:

@@ -104,7 +104,7 @@ cdef inline void add_panel(
     Panel left, Panel right, Py_ssize_t start, Py_ssize_t length, double factor,
     Py_ssize_t diagonal, Grid out, lanes* sums, Panel* ahead,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, line
+    cdef Py_ssize_t i, j
     cdef Block block
     block.length, block.factor, block.out = length, factor, out
     for j from 0 <= j < min(right.count, diagonal + left.count) by 4:

@@ -33,7 +33,8 @@ cdef inline RowBlock find_row_block(const Plan* plan, Py_ssize_t most_across) no
     cdef Py_ssize_t j, gap, size
     for j in range(plan.n_dense - 1, -1, -1):
         column = plan.columns[j]
-        size, gap = 4 if column.single else 8, <const char*>block.values - <const char*>column.values
+        size = 4 if column.single else 8
+        gap = <const char*>block.values - <const char*>column.values
         if block.width == 1 and size <= gap <= size * most_across:
             block.across = gap // size
         if column.ready or column.stride == 1 or block.width and not (

@@ -86,7 +86,7 @@ def test_a_worker_is_lost_in_the_third_pass(client, tmp_path):
     intact = da.from_array(X, (400, 3))
     fit = om.glm(intact.map_blocks(read, meta=X[:0]), Y)
     readers = (tmp_path / "reads").read_text().split()
-    assert len(readers) > 4 and readers[2] not in readers[3:]
+    assert len(readers) > 3 and readers[2] not in readers[3:]
     assert (fit.coef == om.glm(intact, Y).coef).all()
     assert_same_fit(fit, om.glm(X, Y))
     client.wait_for_workers(2)  # Closing waits long for a worker that is still restarting.

@@ -83,24 +83,23 @@ def glm(
         raise ValueError("firth=True does not apply to family='gaussian', which has no such bias")
     if type(X) is not np.ndarray and is_streamed(X, y, missing, not firth and cluster is None):
         from oddsmith._streaming.glm import streamed_glm
+        from oddsmith._streaming.stream import Stream
 
-        fit = streamed_glm(
-            X, y, distribution, firth, cov, cluster, weight_kind, n_threads, weights=weights,
-            offset=offset, intercept=intercept, positive=positive, missing=missing,
+        if firth or cluster is not None:
+            option = "firth=True" if firth else "cluster"
+            raise ValueError(f"{option} needs the data in memory: it cannot be read in batches")
+        stream = Stream(
+            X, y, distribution, n_threads, weights=weights, offset=offset, intercept=intercept,
+            positive=positive, missing=missing,
         )  # fmt: skip
-        return with_warning(fit)
-    problem = prepare(
-        X,
-        y,
-        family=family,
-        weights=weights,
-        offset=offset,
-        intercept=intercept,
-        positive=positive,
-        missing=missing,
-        aligned=None if cluster is None else {"cluster": cluster},
-        keep_rows=is_plain,
-    )
+        if (problem := stream.whole) is None:
+            return with_warning(streamed_glm(stream, cov, weight_kind, weights))
+    else:
+        problem = prepare(
+            X, y, family=family, weights=weights, offset=offset, intercept=intercept,
+            positive=positive, missing=missing, keep_rows=is_plain,
+            aligned=None if cluster is None else {"cluster": cluster},
+        )  # fmt: skip
     sandwich = None
     origin: dict[str, Any] = {}
     if weights is not None:

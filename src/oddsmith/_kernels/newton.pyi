@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
@@ -24,6 +25,7 @@ class Newton:
     damp: bool
     rough: bool
     from_null: bool
+    remainder: Callable[[Floats, Floats], Floats] | None
     def __init__(
         self, likelihood: Likelihood, coef: Floats, frozen: NDArray[np.bool_] | None = None
     ) -> None: ...

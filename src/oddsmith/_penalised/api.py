@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith._families import find_family
-from oddsmith._input import prepare
+from oddsmith._families import Family, find_family
+from oddsmith._input import Problem, prepare
 from oddsmith._kernels.pool import thread_count
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
@@ -19,6 +19,9 @@ from oddsmith._penalised.penalty import read_penalty, read_relax
 from oddsmith._penalised.relax import relaxed
 from oddsmith._penalised.solutions import Solutions
 from oddsmith._streaming.detect import is_streamed
+
+if TYPE_CHECKING:
+    from oddsmith._streaming.stream import Stream
 
 
 def elastic_net(
@@ -76,19 +79,16 @@ def elastic_net(
     y = y_or_data(X, y, data)
     distribution, lams = find_family(family, link), np.array([read_number(lam, "lam", 0, np.inf)])
     relax, threads = read_relax(relax), thread_count(n_threads)
-    if type(X) is not np.ndarray and is_streamed(X, y, missing, not relax):
+    problem = _read(
+        X, y, distribution, relax, n_threads, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing,
+    )  # fmt: skip
+    options = l1_ratio, penalty_factor, lower, upper, standardize
+    if not isinstance(problem, Problem):
         from oddsmith._streaming.path import streamed_path
 
-        return streamed_path(
-            X, y, distribution, Grid(lams, 1, None, None), relax,
-            (l1_ratio, penalty_factor, lower, upper, standardize), n_threads, weights=weights,
-            offset=offset, intercept=intercept, positive=positive, missing=missing,
-        ).at(lam)  # fmt: skip
-    problem = prepare(
-        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
-        positive=positive, missing=missing, every_level=True, keep_rows=not relax,
-    )  # fmt: skip
-    penalty = read_penalty(problem.recipe, l1_ratio, penalty_factor, lower, upper, standardize)
+        return streamed_path(problem, Grid(lams, 1, None, None), options).at(lam)
+    penalty = read_penalty(problem.recipe, *options)
     fitter = Fitter(problem, distribution, penalty, threads)
     found = relaxed(fitter, fitter.solve(lams, SINGLE_TOLERANCE), [relax])[0]
     require_refits(found, lams)
@@ -150,21 +150,18 @@ def path(
         read_grid(lam, n_lam, lam_min_ratio, max_nonzero),
     )
     relax, threads = read_relax(relax), thread_count(n_threads)
-    if type(X) is not np.ndarray and is_streamed(X, y, missing, not relax):
+    problem = _read(
+        X, y, distribution, relax, n_threads, weights=weights, offset=offset, intercept=intercept,
+        positive=positive, missing=missing,
+    )  # fmt: skip
+    options = l1_ratio, penalty_factor, lower, upper, standardize
+    if not isinstance(problem, Problem):
         from oddsmith._streaming.path import streamed_path
 
-        found_path = streamed_path(
-            X, y, distribution, grid, relax, (l1_ratio, penalty_factor, lower, upper, standardize),
-            n_threads, weights=weights, offset=offset, intercept=intercept, positive=positive,
-            missing=missing,
-        )  # fmt: skip
+        found_path = streamed_path(problem, grid, options)
         require_start(found_path.lam, grid.max_nonzero)
         return found_path
-    problem = prepare(
-        X, y, family=family, weights=weights, offset=offset, intercept=intercept,
-        positive=positive, missing=missing, every_level=True, keep_rows=not relax,
-    )  # fmt: skip
-    penalty = read_penalty(problem.recipe, l1_ratio, penalty_factor, lower, upper, standardize)
+    penalty = read_penalty(problem.recipe, *options)
     fitter = Fitter(problem, distribution, penalty, threads)
     lams = grid.lams(fitter.lam_max, problem) if grid.given is None else grid.given
     found = fitter.solve(lams, PATH_TOLERANCE, grid.max_nonzero)
@@ -172,6 +169,20 @@ def path(
     require_start(lams, grid.max_nonzero)
     require_refits(found, lams[:1] if grid.given is None else lams)
     return assemble(problem, distribution, lams, found, fitter.scales, relax)
+
+
+def _read(
+    X: Any, y: Any, family: Family, relax: float, n_threads: int | None, **data: Any
+) -> Problem | Stream:
+    """`data` holds `prepare`'s options."""
+    if type(X) is np.ndarray or not is_streamed(X, y, data["missing"], not relax):
+        return prepare(X, y, family=family.name, every_level=True, keep_rows=not relax, **data)
+    from oddsmith._streaming.stream import Stream
+
+    if relax:
+        raise ValueError("relax needs the data in memory; refit the selected columns with om.glm")
+    stream = Stream(X, y, family, n_threads, every_level=True, **data)
+    return stream.whole or stream
 
 
 def require_start(lams: Floats, max_nonzero: int | None) -> None:

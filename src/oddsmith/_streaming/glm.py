@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._families import Family
 from oddsmith._glm.covariance import Sandwich
 from oddsmith._glm.estimate import mark_irregular
 from oddsmith._glm.fit import Fit
@@ -19,22 +18,9 @@ from oddsmith._streaming.squares import estimate_of_moments
 from oddsmith._streaming.stream import Stream
 
 
-def streamed_glm(
-    X: Any,
-    y: Any,
-    family: Family,
-    firth: bool,
-    cov: str | None,
-    cluster: Any,
-    weight_kind: str,
-    n_threads: int | None,
-    **data: Any,
-) -> Fit:
-    """`data` holds `prepare`'s options. Separation raises no warning here."""
-    if firth or cluster is not None:
-        option = "firth=True" if firth else "cluster"
-        raise ValueError(f"{option} needs the data in memory: it cannot be read in batches")
-    stream, weights = Stream(X, y, family, n_threads, **data), data["weights"]
+def streamed_glm(stream: Stream, cov: str | None, weight_kind: str, weights: Any) -> Fit:
+    """Separation raises no warning here."""
+    family = stream.family
     sample, is_sampling = stream.sample, weight_kind == "sampling"
     if is_sampling and weights is not None and sample.weights is None:
         raise ValueError("for sampling weights, give the response as successes and failures")

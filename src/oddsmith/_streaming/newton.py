@@ -49,6 +49,8 @@ class Attempt:
         self.coordinates, self.coef, self.sums = coordinates, coef, _Sums(stream, coordinates)
         loss = coordinates.loss_of(stream.sample)
         self.newton = Newton(Summed(design, loss, self.sums), coef, frozen)
+        if not loss.quadratic:
+            self.newton.remainder = self.sums.remainder
         self.root: Floats | None = None
         self.inflation = 0.0
 
@@ -79,6 +81,16 @@ class _Sums:
         self.last = self.stream.sum(self.coordinates, task, _merge)
         self.point, self.expected = coef.copy(), expected
         return self.last
+
+    def remainder(self, coef: Floats, step: Floats) -> Floats:
+        """The sample's third derivatives are good enough to save most fits a pass."""
+        piece = Piece(self.stream.sample, self.coordinates, self.stream.n_threads)
+        _, before, hessian, *_ = _measure(coef, None, False, piece)
+        after = _measure(coef.ravel() + step, None, False, piece)[1]
+        with np.errstate(all="ignore"):
+            missed = after - before - np.vecdot(hessian, step)
+            scale = self.last[2].diagonal() / hessian.diagonal()
+            return np.where(hessian.diagonal() > 0, missed * scale, 0)
 
 
 def _nearby(sums: Any, step: Floats) -> Any:

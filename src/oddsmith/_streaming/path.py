@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._families import Family, find_family, total_weights
+from oddsmith._families import find_family, total_weights
 from oddsmith._matrix import Floats
 from oddsmith._penalised.compress import Moments, compress, is_sound, moments_of, restore
 from oddsmith._penalised.fitter import SINGLE_TOLERANCE, Fitter
@@ -27,20 +27,8 @@ MAX_COEFFICIENTS = 5000
 _TOLERANCE = 1e-16  # On the last step's gain, which is then taken.
 
 
-def streamed_path(
-    X: Any,
-    y: Any,
-    family: Family,
-    grid: Grid,
-    relax: float,
-    penalty_options: tuple[Any, ...],
-    n_threads: int | None,
-    **data: Any,
-) -> Path:
-    """`penalty_options` are `read_penalty`'s, and `data` are `prepare`'s."""
-    if relax:
-        raise ValueError("relax needs the data in memory; refit the selected columns with om.glm")
-    stream = Stream(X, y, family, n_threads, every_level=True, **data)
+def streamed_path(stream: Stream, grid: Grid, penalty_options: tuple[Any, ...]) -> Path:
+    """`penalty_options` are `read_penalty`'s."""
     return _path(stream, grid, penalty_options, stream.survey.moments)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,9 @@ from oddsmith._input.terms import Plan
 from oddsmith._input.vectors import check_not_negative
 from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._streaming.sources import Batch
+
+# Which tables' numbers need no scan for missing values: "plain" ones have no transforms.
+Trust = Literal["none", "plain", "all"]
 
 
 class _NoRowsLeft(Exception):
@@ -56,26 +59,23 @@ class Part(NamedTuple):
     columns: dict[str, Column] = {}  # noqa: RUF012
     matrix: Matrix | None = None
     y_name: str = "y"
+    is_checked: bool = True
 
 
 class Reader(NamedTuple):
-    """`named` holds the weights and offset that are columns. `names` overrides a batch's own.
-
-    `is_scanned` says that a table's numbers are known to be finite.
-    """
+    """`named` holds the weights and offset that are columns. `names` overrides a batch's own."""
 
     formula: str | None
     family: str
     named: dict[str, str]
     drop: bool
     names: tuple[str, ...] | None = None
-    is_scanned: bool = False
 
     def needed(self, names: Sequence[str]) -> list[str]:
         """Choose the columns to read."""
         return list(dict.fromkeys([*_variables(self._plan(names)), *self.named.values()]))
 
-    def read(self, batch: Batch) -> Part:
+    def read(self, batch: Batch, trust: Trust = "none") -> Part:
         """Check a batch. If no rows are left, the part's `rows.count` is 0."""
         rows = _SomeRows(self.family, self.drop)
         table = as_predictor_table(batch.data) if self.formula is None else as_table(batch.data)
@@ -86,7 +86,7 @@ class Reader(NamedTuple):
             raise TypeError(f"{next(iter(self.named))} names a column, but X is not a frame")
         try:
             if table is not None:
-                return self._read_table(table, batch, rows)
+                return self._read_table(table, batch, rows, trust)
             if np.shape(batch.data)[:1] == (0,) == np.shape(batch.y)[:1]:
                 rows.given = 0
                 raise _NoRowsLeft
@@ -100,7 +100,7 @@ class Reader(NamedTuple):
         table = Table(dict.fromkeys(names), names, 0)
         return plan_terms(table, self.formula, dict(self.named), self.family)
 
-    def _read_table(self, table: Table, batch: Batch, rows: Rows) -> Part:
+    def _read_table(self, table: Table, batch: Batch, rows: Rows, trust: Trust) -> Part:
         if table.n_rows == 0:
             rows.given = 0
             raise _NoRowsLeft
@@ -113,11 +113,11 @@ class Reader(NamedTuple):
             raise _NoRowsLeft
         observed = read_observed(batch.y, self.family) if plan.response is None else []
         known = {}
-        if self.is_scanned and not self.drop:
+        if not self.drop and (trust == "all" or (trust == "plain" and plan.plain)):
             known = {name: c for name, c in columns.items() if not isinstance(c, Factor)}
         doubted = {name: column for name, column in columns.items() if name not in known}
         columns |= rows.complete(rows.given, doubted, observed, extras)
-        return Part(rows, names, plan, columns, None, response_name(batch.y))
+        return Part(rows, names, plan, columns, None, response_name(batch.y), not known)
 
 
 def _variables(plan: Plan) -> list[str]:

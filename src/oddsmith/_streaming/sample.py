@@ -15,6 +15,8 @@ from oddsmith._input.rows import Rows
 from oddsmith._matrix import Indices
 from oddsmith._streaming.sources import Batch
 
+_FEW_ROWS = 2000
+
 
 class Sample(NamedTuple):
     """`values` holds a column, or a block of them, under its title.
@@ -36,16 +38,16 @@ class Sample(NamedTuple):
         rng = np.random.default_rng(batch.number)
         counted = None if rows.weights is None else np.flatnonzero(rows.weights)
         n_counted = rows.count if counted is None else len(counted)
-        share = min(size / max(n_counted, 1), 1.0)
-        # One row from each of `size` stretches, so that the draws come in order.
-        size = min(size, n_counted)
-        edges = np.arange(size + 1) * n_counted // max(size, 1)
-        drawn = edges[:-1] + ((edges[1:] - edges[:-1]) * rng.random(size)).astype(np.intp)
-        drawn = drawn if counted is None else counted[drawn]
-        kept = _with_witnesses(drawn, marks, counted, rows.count)
-        is_drawn = np.zeros(rows.count, np.bool_)
-        is_drawn[drawn] = True
-        keys = np.where(is_drawn[kept], share * rng.random(len(kept)), 1.0)
+        if size >= n_counted and counted is None:
+            kept, keys = np.arange(n_counted), rng.random(n_counted)
+        else:
+            drawn = _spread_out(min(size, n_counted), n_counted, rng)
+            drawn = drawn if counted is None else counted[drawn]
+            kept = _with_witnesses(drawn, marks, counted, rows.count)
+            is_drawn = np.zeros(rows.count, np.bool_)
+            is_drawn[drawn] = True
+            share = len(drawn) / max(n_counted, 1)
+            keys = np.where(is_drawn[kept], share * rng.random(len(kept)), 1.0)
         if rows.weights is not None:
             keys[rows.weights[kept] == 0] = np.inf
         places = np.empty((len(kept), 3), np.int64)
@@ -53,15 +55,32 @@ class Sample(NamedTuple):
         places[:, 2] = kept if rows.kept is None else rows.kept[kept]
         return Sample(_taken(values, kept), _taken(marks, kept), places, keys)
 
-    def thinned(self, size: int) -> Sample:
+    def below(self, bound: float) -> Sample:
+        """Keep the rows whose keys are under `bound`, and the witnesses."""
         keys = self.keys
-        bound = np.partition(keys, size)[size] if size < len(keys) else np.inf
+        if keys.max() < bound:
+            return self
         low, counted = np.flatnonzero(keys < bound), np.flatnonzero(keys < np.inf)
         rows = _with_witnesses(low, self.marks, counted, len(keys))
-        if len(rows) == len(keys):
-            return self
         places = self.places.take(rows, axis=0)
         return Sample(_taken(self.values, rows), _taken(self.marks, rows), places, keys[rows])
+
+
+def pooled(samples: Sequence[Sample], size: int) -> Sample:
+    """Keep the `size` rows with the lowest keys, and the witnesses."""
+    keys = np.concatenate([sample.keys for sample in samples])
+    bound = np.partition(keys, size)[size] if size < len(keys) else np.inf
+    if size < _FEW_ROWS:
+        return _stacked(samples).below(bound)
+    # Thinning first copies less, but leaves every sample's own witnesses.
+    whole = _stacked([sample.below(bound) for sample in samples])
+    return whole.below(bound) if len(whole.keys) > 1.05 * size else whole
+
+
+def _spread_out(size: int, n_rows: int, rng: np.random.Generator) -> Indices:
+    """Draw one row from each of `size` stretches, so that the draws come in order."""
+    edges = np.arange(size + 1) * n_rows // max(size, 1)
+    return edges[:-1] + ((edges[1:] - edges[:-1]) * rng.random(size)).astype(np.intp)
 
 
 def _with_witnesses(
@@ -101,7 +120,7 @@ def _witnesses(column: Column) -> Indices:
     return np.array([low, high, ((column > column[low]) & (column < column[high])).argmax()])
 
 
-def stacked(samples: Sequence[Sample]) -> Sample:
+def _stacked(samples: Sequence[Sample]) -> Sample:
     first = samples[0]
     if len(samples) == 1:
         return first

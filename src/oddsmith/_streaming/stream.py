@@ -8,7 +8,7 @@ from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 from oddsmith._families import Family
-from oddsmith._input import Recipe
+from oddsmith._input import Problem, Recipe
 from oddsmith._input.problem import check_options
 from oddsmith._kernels.pool import thread_count
 from oddsmith._streaming.fingerprint import MODULUS, fingerprint
@@ -65,6 +65,13 @@ class Stream:
         self._first: _Tally | None = None
 
     @property
+    def whole(self) -> Problem | None:
+        """The data, if there is so little that the sample holds all of it."""
+        if len(self.sample.y) < self.survey.n_rows:
+            return None
+        return self.sample._replace(n_dropped=self.survey.n_given - self.survey.n_rows)
+
+    @property
     def totals(self) -> Totals:
         if self._first is None:
             assert self.survey.moments is not None
@@ -81,9 +88,7 @@ class Stream:
         """Make one pass. Both functions must pickle."""
         start = self.target.start if self._first is None else None
         recipe, n_threads = self.sample.recipe, self.source.n_threads
-        # A later pass must match the first one's fingerprint, so its numbers need no scan.
-        reader = self.reader._replace(is_scanned=self._first is not None)
-        task = partial(_measure, reader, recipe, coordinates, measure, start, n_threads)
+        task = partial(_measure, self.reader, recipe, coordinates, measure, start, n_threads)
         tally = self.source.fold(task, partial(_merge, merge)) or _Tally(0)
         if tally.n_given != self.survey.n_given:
             raise ValueError(
@@ -109,7 +114,8 @@ def _measure(
     n_threads: int,
     batch: Batch,
 ) -> _Tally:
-    part = reader.read(batch)
+    # A later pass must match the first one's fingerprint, so its numbers need no scan.
+    part = reader.read(batch, "all" if start is None else "none")
     problem = problem_of(part, recipe) if part.rows.count else None
     if problem is None:
         return _Tally(part.rows.given)

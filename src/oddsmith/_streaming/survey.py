@@ -20,7 +20,7 @@ from oddsmith._kernels.columns import are_complete
 from oddsmith._penalised.compress import Moments
 from oddsmith._streaming.constants import Rule
 from oddsmith._streaming.reading import Part, Reader
-from oddsmith._streaming.sample import Sample, stacked
+from oddsmith._streaming.sample import Sample, pooled
 from oddsmith._streaming.sources import Batch, Source, place_of, renumbered
 from oddsmith._streaming.squares import moments_of_part
 
@@ -51,8 +51,8 @@ class Survey(NamedTuple):
         if not (self.n_rows and other.n_rows):
             return (self if self.n_rows else other)._replace(n_given=self.n_given + other.n_given)
         samples = self.samples + other.samples
-        if len(samples) > 64 or sum(len(sample.keys) for sample in samples) > 2 * self.size:
-            samples = (_thinned(stacked(samples), self.size),)
+        if len(samples) > 64 or sum(len(sample.keys) for sample in samples) > 3 * self.size:
+            samples = (_limited(pooled(samples, self.size), self.size),)
         ours, theirs, moments = self.moments, other.moments, None
         if ours and theirs and (self.names, len(ours.mean)) == (other.names, len(theirs.mean)):
             moments = ours.merged(theirs)
@@ -79,7 +79,7 @@ def survey(source: Source, reader: Reader, **options: Any) -> tuple[Survey, Prob
         constants |= {spell(call): rule.constants(call) for call, rule in found.rules.items()}
         if found.is_final:
             break
-    sample = _thinned(stacked(found.samples), found.size)
+    sample = _limited(pooled(found.samples, found.size), found.size)
 
     def place(row: int) -> str:
         number, start, row = sample.places[row].tolist()
@@ -107,10 +107,6 @@ def survey(source: Source, reader: Reader, **options: Any) -> tuple[Survey, Prob
     return found._replace(samples=()), problem
 
 
-def _thinned(sample: Sample, size: int) -> Sample:
-    return _limited(sample.thinned(size), size)
-
-
 def _limited(sample: Sample, size: int) -> Sample:
     if len(sample.keys) > size + _MAX_LEVELS:
         counts = {t: len(c.levels) for t, c in sample.marks.items() if isinstance(c, Factor)}
@@ -122,22 +118,26 @@ def _limited(sample: Sample, size: int) -> Sample:
 
 
 def _survey_batch(reader: Reader, constants: Constants, n_threads: int, batch: Batch) -> Survey:
-    part = reader.read(batch)
+    is_gaussian = reader.family == "gaussian"
+    part = reader.read(batch, "plain" if is_gaussian else "none")
+    if not part.rows.count:
+        return Survey(part.rows.given)
+    # Finite moments show that every value is finite.
+    moments = moments_of_part(part, n_threads) if is_gaussian else None
+    if moments is None and not part.is_checked:
+        part = reader.read(batch)
     rows = part.rows
-    if not rows.count:
-        return Survey(rows.given)
     values: dict[str, Any] = {column_title(name): column for name, column in part.columns.items()}
     values |= zip(("y", "failures"), rows.observed, strict=False)
     values |= {key: v for key in ("weights", "offset") if (v := getattr(rows, key)) is not None}
     width = len(values)
-    moments = moments_of_part(part, n_threads) if reader.family == "gaussian" else None
     if part.matrix is not None:
         values["X"] = _finite_block(part, moments is not None, n_threads)
         width += values["X"].size // rows.count
     marks, rules, is_final = _examine(part, reader.family, constants)
 
     size = min(SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _FEW_ROWS))
-    if reader.family == "gaussian":  # A rough start will do for one exact step.
+    if is_gaussian:  # A rough start will do for one exact step.
         size = min(_FEW_ROWS, size if moments is None else 16 * width)
     share = size // batch.at_least + 1
     sample = _limited(Sample.of_batch(values, marks, rows, batch, share), share)
@@ -175,8 +175,9 @@ def _examine(
         response = () if plan.response is None else response_parts(plan.response)
         for node in *response, *plan.offsets:
             check_expression(node, evaluator.variables)
-        factors = [node for node in plan.features if check_expression(node, evaluator.variables)]
-        for call in unlearned(*response, *plan.features, *plan.offsets):
+        features = () if plan.plain else plan.features
+        factors = [node for node in features if check_expression(node, evaluator.variables)]
+        for call in unlearned(*response, *features, *plan.offsets):
             if unlearned(*operands(call)):
                 is_final = False
             else:
