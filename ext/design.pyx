@@ -40,12 +40,13 @@ cdef class Design:
     absorbs. Sparse columns need none: those that are mostly filled are made dense.
 
     `whole` promises that passes and Gram matrices will take all the columns or only dense ones.
-    A sparse array is then read by rows, which is faster.
+    A sparse array is then read by rows, which is faster. `once` says that one pass is all, which
+    does not repay a tidy copy.
     """
 
     def __init__(
         self, matrix, bint intercept, int n_threads, bint centre=False, cnp.ndarray weights=None,
-        bint whole=False,
+        bint whole=False, bint once=False,
     ):
         cdef Py_ssize_t j = intercept
         blocks, self.n_rows, n_columns = matrix
@@ -76,7 +77,7 @@ cdef class Design:
             index_bands(self)
         cdef Py_ssize_t n_values = (self.n_columns - self.n_sparse) * self.n_rows
         self.cache_room = max(<Py_ssize_t>SMALL, n_values // 2)
-        if centre and n_values <= SMALL:
+        if centre and n_values <= SMALL and not once:
             self.cache(self.everything)
 
     cdef void* allocate(self, Py_ssize_t n_bytes) except NULL:

@@ -6,7 +6,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.math cimport INFINITY, NAN, isnan, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles
@@ -183,6 +183,31 @@ def fit_markers(Design markers not None, list fitters not None, columns):
     with nogil:
         pool.run(fit_group, &job, n_tasks, n_threads)
     return results
+
+
+def rows_to_multiply(cnp.ndarray coef not None, cnp.ndarray root not None, bint skips_mean):
+    """Stack a fit's coefficients, zeros, and each column of its root that is not all zeros.
+
+    With `skips_mean`, a first column that only moves the intercept is left out. Say if it was.
+    """
+    cdef Py_ssize_t i, j, size = len(root), width = root.size // max(size, 1), count = 2
+    cdef const double* given = doubles(coef, size)
+    root = cnp.PyArray_GETCONTIGUOUS(root)
+    cdef const double* axes = doubles(root, size * width)
+    result = np.zeros((width + 2, size))
+    cdef double* out = doubles(result, (width + 2) * size)
+    cdef bint has_mean = False, has_slope
+    memcpy(out, given, size * sizeof(double))
+    for j in range(width):
+        has_slope = False
+        for i in range(size):
+            out[count * size + i] = axes[i * width + j]
+            has_slope |= i > 0 and axes[i * width + j] != 0
+        if skips_mean and count == 2 and not (has_mean or has_slope) and axes[j] != 0:
+            has_mean = True
+        else:
+            count += has_slope or axes[j] != 0
+    return result[:count], has_mean
 
 
 def fit_by_sums(

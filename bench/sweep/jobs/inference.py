@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import expit, stdtr
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import handing_over, one_read, reading_rows, together
 from bench.sweep.spec import Job
 from bench.synthetic import with_ones
 from bench.workloads import glm, scan
@@ -128,13 +129,16 @@ def with_factor(data: Data) -> None:
     data.levels = np.random.default_rng(0).permutation(len(data.y)) % count
 
 
-def factor_fit(data: Data) -> tuple[Any, Any]:
+def factor_frame(data: Data) -> Any:
     import pandas as pd
 
+    return pd.DataFrame(data.X).add_prefix("x").assign(g=pd.Categorical(data.levels), y=data.y)
+
+
+def factor_fit(data: Data) -> tuple[Any, Any]:
     import oddsmith as om
 
-    frame = pd.DataFrame(data.X).add_prefix("x").assign(g=pd.Categorical(data.levels), y=data.y)
-    return om.glm("y ~ .", frame), frame
+    return om.glm("y ~ .", frame := factor_frame(data)), frame
 
 
 def level_effects(data: Data) -> Entry:
@@ -166,16 +170,25 @@ def with_markers(data: Data) -> None:
     data.markers = rng.binomial(2, frequency, (MARKERS, len(data.y))).T.astype(float)
 
 
-def scan_markers(data: Data) -> Entry:
+def held_markers(data: Data) -> Any:
     """Hold the markers as the covariates are held."""
-    import oddsmith as om
-
     markers, X = data.markers, data.X
     if isinstance(X, np.ndarray):
-        markers = markers.astype(X.dtype, order="F" if X.flags.f_contiguous else "C")
-    else:
-        columns = {f"m{j}": column for j, column in enumerate(markers.T)}
-        markers = getattr(X, "from_pydict", type(X))(columns)
+        return markers.astype(X.dtype, order="F" if X.flags.f_contiguous else "C")
+    columns = {f"m{j}": column for j, column in enumerate(markers.T)}
+    return getattr(X, "from_pydict", type(X))(columns)
+
+
+def scan_floor(data: Data) -> Callable[[], Any]:
+    markers = held_markers(data)
+    read = one_read(markers if isinstance(markers, np.ndarray) else data.markers)
+    return together(handing_over(markers, data.X, data.y), read)
+
+
+def scan_markers(data: Data) -> Entry:
+    import oddsmith as om
+
+    markers, X = held_markers(data), data.X
     return (
         lambda: ((found := om.scan(markers, data.y, X, family=data.family)).coef, found.p_value),
         lambda result: result[0][:: scan.STRIDE],
@@ -256,14 +269,15 @@ JOBS = [
     brief("glm-robust", partial(robust, cov="HC0"), *robust_peers("HC0", 1e-4)),
     brief("glm-hc3", partial(robust, cov="HC3"), *robust_peers("HC3", None), family="gaussian"),
     job("glm-clustered", *CLUSTERED, extend=with_clusters),
-    job("fit-residuals", *RESIDUALS),
+    job("fit-residuals", *RESIDUALS, floor=reading_rows),
     brief(
         "fit-residuals-pearson",
         ours(lambda fit, *data: fit.residuals(*data, type="pearson")),
         [statsmodels(lambda results, X: results.resid_pearson)],
+        floor=reading_rows,
         family="poisson",
     ),
-    job("fit-leverage", *LEVERAGE),
+    job("fit-leverage", *LEVERAGE, floor=reading_rows),
     brief(
         "fit-cooks-distance",
         ours(lambda fit, *data: fit.cooks_distance(*data)),
@@ -271,6 +285,7 @@ JOBS = [
             statsmodels(lambda results, X: results.get_influence().cooks_distance[0]),
             in_r("cooks.distance(fit)"),
         ],
+        floor=reading_rows,
         shapes=SMALLER,
     ),
     job(
@@ -297,6 +312,7 @@ JOBS = [
         "fit-level-effects",
         level_effects,
         [Contestant("numpy", "numpy", numpy_level_effects)],
+        floor=lambda data: handing_over(factor_frame(data).drop(columns="y")),
         extend=with_factor,
         forms=["Fortran"],
         kinds=["whole"],
@@ -317,6 +333,7 @@ JOBS = [
         "scan-gaussian",
         scan_markers,
         [Contestant("numpy", "numpy", least_squares_scan)],
+        floor=scan_floor,
         family="gaussian",
     ),
 ]

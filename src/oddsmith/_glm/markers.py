@@ -17,7 +17,14 @@ from oddsmith._input.evaluate import column_title
 from oddsmith._input.vectors import check_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import moments, multiply
-from oddsmith._kernels.scan import Fitter, Outcome, fit_by_sums, fit_markers, scale_errors
+from oddsmith._kernels.scan import (
+    Fitter,
+    Outcome,
+    fit_by_sums,
+    fit_markers,
+    rows_to_multiply,
+    scale_errors,
+)
 from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Matrix
 
@@ -37,11 +44,11 @@ class NullModel:
             found = estimate(problem, target, firth=False, want_root=True, n_threads=n_threads)
             assert found.root is not None
             loss, separated = found.loss, found.separation is not None
-            axes = found.root.T.copy() if found.is_regular else found.root.T[found.root.any(axis=0)]
             # A marker's product with a constant axis is its weighted sum, which comes anyway.
-            if loss.quadratic and intercept and not np.count_nonzero(axes[0, 1:]):
-                axes, self.has_mean = axes[1:], True
-            rows = multiply(found.basis.design, np.concatenate([found.coef, 0 * found.coef, axes]))
+            axes, self.has_mean = rows_to_multiply(
+                found.coef, found.root, loss.quadratic and intercept
+            )
+            rows = multiply(found.basis.design, axes)
         else:
             rows = np.zeros((2, n_rows))
         self.eta, self.covariates = rows[0].copy(), rows[2:]
@@ -82,7 +89,7 @@ class NullModel:
     def _least_squares(self, markers: Matrix) -> tuple[Floats, bool]:
         """Fit from one pass over the markers, and say whether that did for all of them."""
         intercept, weights = self.problem.recipe.intercept, self.loss.row_weights
-        centred = Design(markers, intercept, self.n_threads, True, weights)
+        centred = Design(markers, intercept, self.n_threads, True, weights, False, True)
         sums = moments(centred, self.probes)
         results, doubtful = fit_by_sums(sums, centred, self.loss, self.value, self.has_mean)
         spare = np.empty(len(results))

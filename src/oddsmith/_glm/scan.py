@@ -20,6 +20,7 @@ from oddsmith._input.evaluate import column_title
 from oddsmith._input.tables import as_predictor_table
 from oddsmith._input.vectors import check_aligned, check_length, float_vector
 from oddsmith._kernels.columns import dense_blocks, joined
+from oddsmith._kernels.estimate import with_fields
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.scan import Outcome
 from oddsmith._kernels.wald import ratios
@@ -27,6 +28,7 @@ from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import Frozen, read_only
 
 _BLOCK_VALUES = 4_000_000  # Markers that need converting are converted this many at a time.
+_BY_FIRTH = float(Outcome.FITTED_BY_FIRTH)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,16 +151,17 @@ def scan(
         first = labels.stop
     if not first:
         raise ValueError("markers has no columns")
-    coef, se, df_residual, outcome = np.concatenate(parts).T.copy()
-    return Scan(
-        read_only(coef),
-        read_only(se),
-        read_only(outcome == int(Outcome.FITTED_BY_FIRTH)),
-        read_only(df_residual) if family == "gaussian" else None,
-        family,
-        problem.classes[1] if problem.classes and problem.trials is None else None,
-        names,
-    )
+    results = read_only((parts[0] if len(parts) == 1 else np.concatenate(parts)).T.copy())
+    fields = {
+        "coef": results[0],
+        "se": results[1],
+        "firth": read_only(results[3] == _BY_FIRTH),
+        "df_residual": results[2] if family == "gaussian" else None,
+        "family": family,
+        "positive": problem.classes[1] if problem.classes and problem.trials is None else None,
+        "_names": names,
+    }
+    return with_fields(Scan, fields)
 
 
 def _blocks(markers: Any, table: Any, n_rows: int, n_threads: int) -> Iterator[Matrix]:

@@ -70,7 +70,8 @@ class Training:
         extras = fitted_extras(fit, weights, offset)
         if fit.n_dropped and fit._cluster_column is not None:
             extras["cluster"] = fit._cluster_column
-        problem, self.n_given = prepare_again(fit.recipe, data, y, extras, fit.n_dropped > 0)
+        drop = fit.n_dropped > 0
+        problem, self.n_given = prepare_again(fit.recipe, data, y, extras, drop, self.n_threads)
         # Its matrix is only for `linear_predictors`, which takes more kinds than a solver does.
         self.given = problem = as_sample(problem) if fit.weight_kind == "sampling" else problem
         self._require("number of observations", count_observations(problem), fit.n_obs)

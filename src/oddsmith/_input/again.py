@@ -24,7 +24,7 @@ from oddsmith._matrix import Floats, Matrix
 
 
 def prepare_again(
-    recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool
+    recipe: Recipe, data: Any, y: Any, extras: Mapping[str, Any], drop: bool, n_threads: int = 1
 ) -> tuple[Problem, int]:
     """Read training data with a fit's own recipe. Also return its length before any dropping.
 
@@ -34,7 +34,7 @@ def prepare_again(
     if not (drop or extras or recipe.needs_offset) and (y is None) != (outcome.node is None):
         clean = None
         if type(recipe.source) is int:
-            clean = clean_arrays(data, y, outcome.family or "", recipe.intercept)
+            clean = clean_arrays(data, y, outcome.family or "", recipe.intercept, n_threads)
             if clean and clean[1] is not recipe and clean[1] != recipe:
                 clean = None
         elif (table := as_predictor_table(data)) is not None:

@@ -34,12 +34,12 @@ _new = tuple.__new__
 _ONE_OUTPUT = ("binomial", "gaussian", "poisson")
 
 
-def clean_arrays(X: Any, y: Any, family: str, intercept: bool) -> Fields | None:
+def clean_arrays(X: Any, y: Any, family: str, intercept: bool, n_threads: int = 1) -> Fields | None:
     if type(X) is not np.ndarray or type(y) is not np.ndarray:
         return None
     if (response := clean_response(X, y, family)) is None:
         # Many integers are left for a caller that may convert them in bands.
-        X = exact_singles(X) if X.size <= FEW_INTEGERS else None
+        X = exact_singles(X, n_threads) if X.size <= FEW_INTEGERS else None
         if X is None or (response := clean_response(X, y, family)) is None:
             return None
     (y, classes), (n_rows, n_columns) = response, X.shape

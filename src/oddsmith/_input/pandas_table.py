@@ -23,6 +23,8 @@ from oddsmith._matrix import Matrix
 _SHORT = 10_000
 # Selecting any number of columns at once takes as long as handing over this many.
 _MANY = 9
+# Long columns are seldom one array, so asking whether they are pays only for this many.
+_MANY_LONG = 20
 # Up to this many values, asking pandas for them all may save asking for the columns' types.
 _TINY = 4_000
 # The same where they should all be numbers, so that the attempt is seldom wasted.
@@ -64,7 +66,7 @@ class PandasTable(Table):
             block = self._block(is_small, are_numbers)
         else:
             places, others = places_of(self.header, names)
-            if len(names) < max(3 if n_rows <= _SHORT else _MANY, len(others)):
+            if len(names) < max(3 if n_rows <= _SHORT else _MANY_LONG, len(others)):
                 return None
             is_blind = is_small and are_numbers and self._begin_with_numbers(others)
             if (block := self._block(is_blind, are_numbers)) is None:
@@ -144,7 +146,7 @@ class PandasTable(Table):
             if self._begin_with_numbers(others):
                 self._block(True, True)
         # Labels and long columns are best handed over singly, and asking for types takes time.
-        fewest = _MANY + 1 if are_numbers is False or self.n_rows > _SHORT else 4
+        fewest = _MANY_LONG if self.n_rows > _SHORT else _MANY + 1 if are_numbers is False else 4
         if self._whole is not None or len(names) < max(fewest, len(self.names) / 20):
             return self._each(names)
         is_numpy = self._kinds <= _NUMPY_TYPES

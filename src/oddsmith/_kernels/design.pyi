@@ -16,6 +16,7 @@ class Design:
         centre: bool = False,
         weights: Floats | None = None,
         whole: bool = False,
+        once: bool = False,
     ) -> None: ...
     @property
     def shift(self) -> Floats: ...
