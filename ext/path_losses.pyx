@@ -1,4 +1,4 @@
-"""One loss at many sets of linear predictors."""
+"""The losses of many fits."""
 
 import numpy as np
 
@@ -21,4 +21,14 @@ def losses_at(Loss loss not None, cnp.ndarray eta not None):
     with nogil:
         for fit in range(count):
             out[fit] = loss.evaluate(0, loss.n_rows, values + fit * size, rows, False)
+    return result
+
+
+def deviances(cnp.ndarray losses not None, double floor):
+    """Return twice what each loss has above the `floor` of a perfect fit."""
+    result = losses.copy()
+    cdef double* values = doubles(result, len(losses))
+    cdef Py_ssize_t fit
+    for fit in range(len(losses)):
+        values[fit] = 2 * max(values[fit] - floor, 0.0)
     return result

@@ -109,28 +109,27 @@ cdef class Tridiagonal:
 
     def solve(self, cnp.ndarray target not None, cnp.ndarray shifts not None):
         """Return, for each shift, (T + shift)^-1 target and the trace of (T + shift)^-1 T."""
+        solutions, traces = self.solve_together(target, shifts)
+        return solutions.T.copy(), traces
+
+    def solve_together(self, cnp.ndarray target not None, cnp.ndarray shifts not None):
+        """Like `solve`, but each solution is a column."""
         cdef Py_ssize_t i, k, size = self.size, count = len(shifts)
-        factors = self.factor(target, shifts)
-        solutions, traces = np.empty((count, size)), np.zeros(count)
+        factors, traces = self.factor(target, shifts), np.zeros(count)
         cdef double* factor = doubles(factors, 3 * count * size)
         cdef const double* shift = doubles(shifts, count)
-        cdef double* x = doubles(solutions, count * size)
         cdef double* trace = doubles(traces, count)
         cdef const double* inverse = factor + size * count
         cdef double* solved = factor + 2 * size * count
-        cdef double* growth
+        cdef double* growth = factor  # The pivot's derivative by the shift. This row was zero.
         for k in range(size - 1, 0, -1):
             for i in range(count):
                 solved[(k - 1) * count + i] -= factor[k * count + i] * solved[k * count + i]
-        for i in range(count):
-            for k in range(size):
-                x[i * size + k] = solved[k * count + i]
-        growth = <double*>memset(solved, 0, min(size, 1) * count * sizeof(double))
         for k in range(size):
-            for i in range(count):  # `growth` is the pivot's derivative by the shift.
+            for i in range(count):
                 growth[i] = 1 + factor[k * count + i] ** 2 * growth[i]
                 trace[i] += 1 - shift[i] * growth[i] * inverse[k * count + i]
-        return solutions, traces
+        return factors[2], traces
 
     def forms(
         self, cnp.ndarray vectors not None, cnp.ndarray target not None,

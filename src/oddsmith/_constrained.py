@@ -88,7 +88,7 @@ class _Route:
             form = self.fitter.closed_form
             if form is not None and form.resolves(lam):
                 size, loss = form.measure(lam)
-                norm = math.sqrt(size / form.scales.weight)
+                norm = math.sqrt(size / form.weight)
                 self.solved[lam] = _Point(lam, norm, self._deviance(loss))
             else:
                 self.solved[lam] = self._solve(lam)

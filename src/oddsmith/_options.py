@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith._input.factors import listed
+from oddsmith._kernels.columns import all_at_least
 from oddsmith._matrix import Floats
 
 
@@ -35,10 +36,10 @@ def read_share(value: Any, name: str) -> float:
 
 def read_numbers(given: Any, name: str, low: float, high: float) -> Floats:
     """Read one number or a list of them."""
-    if isinstance(given, Real | str):
+    if not isinstance(given, np.ndarray) and isinstance(given, (float, str, Real)):
         return np.array([read_number(given, name, low, high)])
     try:
-        values = np.atleast_1d(given)
+        values = np.array(given, copy=None, ndmin=1)
     except ValueError:
         values = np.array([None])
     if values.dtype.kind not in "iuf":
@@ -46,14 +47,14 @@ def read_numbers(given: Any, name: str, low: float, high: float) -> Floats:
     if values.ndim != 1 or not len(values):
         raise ValueError(f"{name} must be a number or a list of numbers, not shape {values.shape}")
     values = values.astype(np.float64)
-    if not (low <= values.min() and values.max() <= min(high, sys.float_info.max)):
+    if not all_at_least(values, low) or (high < math.inf and values.max() > high):
         for place, value in enumerate(values.tolist()):
             read_number(value, f"{name}[{place}]", low, high)
     return values
 
 
 def read_count(value: Any, name: str, low: int, high: int = sys.maxsize) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not low <= int(value) <= high:
         limit = f"at least {low}" if int(value) < low else f"at most {high:,}"

@@ -11,12 +11,13 @@ import numpy as np
 from oddsmith._families import Family, total_weights
 from oddsmith._input import Problem
 from oddsmith._kernels.design import Design
+from oddsmith._kernels.ridge import ClosedForm, Tall
 from oddsmith._lazy import lazy
 from oddsmith._matrix import Codes, Floats
+from oddsmith._penalised.compress import cross_products
 from oddsmith._penalised.objective import Objective, Scales
 from oddsmith._penalised.penalty import Penalty
-from oddsmith._penalised.ridge import ClosedForm, Tall, Wide
-from oddsmith._penalised.rotated import Rotated
+from oddsmith._penalised.rotated import Rotated, row_space
 from oddsmith._penalised.solutions import Solutions, joined
 from oddsmith._penalised.solver import Solver
 
@@ -41,11 +42,14 @@ class Fitter:
     def objective(self) -> Objective:
         return Objective(self.problem, self.family, self.penalty, self.n_threads, self._by_rows())
 
-    @property
+    @lazy
     def scales(self) -> Scales:
         """Those of `objective`, which tall ridge can do without."""
-        tall: Tall | None = vars(self).get("tall")
-        return self.objective if tall is None else tall.scales
+        if not isinstance(tall := vars(self).get("closed_form"), Tall):
+            return self.objective
+        scales = Scales(self.problem, self.penalty, tall.mean, tall.spread, tall.weight)
+        scales.null_loss = tall.null_loss
+        return scales
 
     @lazy
     def solver(self) -> Solver:
@@ -54,30 +58,32 @@ class Fitter:
     @property
     def lam_max(self) -> float:
         """Where the default grid starts."""
-        tall = self.tall
-        top = self.solver.lam_max if tall is None else tall.scales.screen(1).top(tall.null_gradient)
+        if (form := self.closed_form) is None:
+            top = self.solver.lam_max
+        elif isinstance(form, Tall):
+            gradient = np.zeros((1, len(self.scales.table)))
+            gradient[0, form.shrunk] = form.pulls[0] / form.scales
+            top = self.scales.screen(1).top(gradient)
+        else:
+            top = self.objective.screen(1).top(self.objective.null_gradient)
         if top and self.penalty.l1_ratio == 0 and self.family.name == "gaussian":
             # Unlike the lasso's, a ridge lambda means the same in any units of y.
             top /= math.sqrt(2 * self.scales.null_loss / self.scales.weight)
         return top or 1.0
 
-    @property
+    @lazy
     def closed_form(self) -> ClosedForm | None:
-        return self.tall or self.wide
-
-    @lazy
-    def tall(self) -> Tall | None:
-        n_columns = self.problem.matrix.n_columns
-        if self.family.name == "gaussian" and self._reduces(n_columns) and self._breadth <= 1:
-            return Tall.of(self.problem, self.penalty, self.n_threads)
-        return None
-
-    @lazy
-    def wide(self) -> Wide | None:
-        if self.family.name != "gaussian" or not self._reduces_rows(1):
+        if not self.is_ridge or self.family.name != "gaussian":
             return None
-        is_plain = len(self.objective.free) == self.problem.recipe.intercept
-        return Wide(self.objective) if is_plain else None
+        problem = self.problem
+        if self._breadth > 1:
+            is_plain = self._reduces_rows() and len(self.objective.free) == problem.recipe.intercept
+            return row_space(self.objective) if is_plain else None
+        if not self._reduces(problem.matrix.n_columns):
+            return None
+        design, gram = cross_products(problem, self.n_threads)
+        tall = Tall(design, gram, problem.recipe.intercept, self.penalty)
+        return None if tall.reduced is None else tall
 
     @lazy
     def rotated(self) -> Rotated:
@@ -106,8 +112,11 @@ class Fitter:
             count = len(lams)
             while count and not method.resolves(lams.item(count - 1)):
                 count -= 1
-            if count:
+            if count and isinstance(method, Rotated):
                 yield method.solve(lams[:count], tolerance)
+            elif count:
+                coef, *rest = method.solve(lams[:count])
+                yield Solutions(self.scales.kept, coef[:, :, None], *rest)
             if count == len(lams):
                 return
             lams = lams[count:]
@@ -118,11 +127,11 @@ class Fitter:
         """With more rows than columns, the solver serves all but Gaussian paths."""
         if not self.is_ridge:
             return None
-        if self._reduces_rows(1.2):
-            return self.wide or self.rotated
-        return self.closed_form if n_lam > 1 or "tall" in vars(self) else None
+        if self._breadth > 1.2 and self._reduces_rows():
+            return self.closed_form or self.rotated
+        return self.closed_form if n_lam > 1 or "closed_form" in vars(self) else None
 
-    @lazy
+    @property
     def _breadth(self) -> float:
         """The columns for each row that has weight."""
         _, n_rows, n_columns = self.problem.matrix
@@ -130,16 +139,15 @@ class Fitter:
         return n_columns / (n_rows if weights is None else int(np.count_nonzero(weights)))
 
     def _reduces(self, size: int) -> bool:
-        """Whether this is ridge, and a matrix of this size is worth reducing."""
-        if not self.is_ridge or size > _MAX_REDUCED:
+        """Whether a matrix of this size is worth reducing."""
+        if size > _MAX_REDUCED:
             return False
         if size <= _MAX_SPARSE_REDUCED:
             return size > 0
         return 2 * self.objective.design.n_sparse <= self.objective.design.n_columns
 
-    def _reduces_rows(self, ratio: float) -> bool:
-        is_small = self._breadth > ratio and self._reduces(self.problem.matrix.n_rows)
-        return is_small and len(self.objective.shrunk) > 0
+    def _reduces_rows(self) -> bool:
+        return self._reduces(self.problem.matrix.n_rows) and len(self.objective.shrunk) > 0
 
     def _by_rows(self) -> bool:
         """Whether a tall sparse array is best read whole, without picking columns.

@@ -39,7 +39,7 @@ class Grid(NamedTuple):
 
 
 def read_grid(lam: Any, n_lam: Any, lam_min_ratio: Any, max_nonzero: Any) -> Grid:
-    may_grow = lam is None and isinstance(lam_min_ratio, OpenRatio | None)
+    may_grow = lam is None and (lam_min_ratio is None or isinstance(lam_min_ratio, OpenRatio))
     n_lam = read_count(n_lam, "n_lam", 1, _MAX_LAMBDAS)
     if max_nonzero is not None:
         max_nonzero = read_count(max_nonzero, "max_nonzero", 0)
@@ -51,6 +51,6 @@ def read_grid(lam: Any, n_lam: Any, lam_min_ratio: Any, max_nonzero: Any) -> Gri
         if lam_min_ratio is not None or n_lam != 100:
             raise ValueError("n_lam and lam_min_ratio have no effect when lam gives the grid")
         lam = read_numbers(lam, "lam", 0, math.inf)
-        if not (lam[1:] < lam[:-1]).all():
+        if np.count_nonzero(lam[1:] >= lam[:-1]):
             lam = np.unique(lam)[::-1].copy()
     return Grid(lam, n_lam, lam_min_ratio, max_nonzero, may_grow)

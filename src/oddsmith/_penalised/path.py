@@ -16,6 +16,7 @@ from oddsmith._glm.table import Table
 from oddsmith._input import Problem, Recipe, refuse_non_finite
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
+from oddsmith._kernels.path_losses import deviances
 from oddsmith._kernels.pool import parallel_map, thread_count
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model, check_prediction_type, label_array
@@ -277,7 +278,7 @@ def assemble(
         problem.recipe,
         scales.penalty.l1_ratio,
         relax,
-        read_only(2.0 * np.maximum(found.loss - floor, 0.0)),
+        read_only(deviances(found.loss, floor)),
         2 * max(scales.null_loss - floor, 0),
         read_only(found.excess),
         count_observations(problem),

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from oddsmith._errors import ConvergenceError, require_memory
-from oddsmith._families import total_weights
 from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats
 from oddsmith._penalised.api import require_start
 from oddsmith._penalised.curve import CVPath
 from oddsmith._penalised.grid import Grid
+from oddsmith._penalised.leave_one_out import leave_one_out
 from oddsmith._penalised.path import assemble
 from oddsmith._penalised.penalty import Penalty
 from oddsmith._penalised.solutions import Solutions, joined
@@ -36,7 +36,7 @@ class Search:
         self.trials, self.penalty, self.grid, self.is_loo = trials, penalty, grid, is_loo
         self.bar, self.lock = bar, Lock()
         self.whole = trials.whole(penalty)
-        self.sizes = trials.folds.sums(total_weights(trials.problem))
+        self.sizes = trials.folds.sums(trials.weights)
         self.lams = np.empty(0)
         self.found: list[list[Solutions]] = [[] for _ in trials.relaxes]
         self.scores: list[list[Floats]] = [[] for _ in trials.relaxes]
@@ -44,7 +44,8 @@ class Search:
 
     def curves(self) -> list[CVPath]:
         grid = self.grid
-        lams = grid.lams(self.whole.fitter.lam_max, self.trials.problem)
+        if (lams := grid.given) is None:
+            lams = grid.lams(self.whole.fitter.lam_max, self.trials.problem)
         may_grow = grid.may_grow and len(lams) > 1
         is_whole = self._add(lams)
         require_start(self.lams, grid.max_nonzero)
@@ -92,7 +93,8 @@ class Search:
 
         if self.bar is not None:
             self.bar.total += len(self.sizes) + 1
-        whole, *by_fold = parallel_map(job, range(-1, len(self.sizes)), trials.folds_at_once)
+        at_once = trials.folds_at_once(self.penalty)
+        whole, *by_fold = parallel_map(job, range(-1, len(self.sizes)), at_once)
         for which, scored in enumerate(zip(*by_fold, strict=True)):
             count = min(len(whole[1 + which].loss), *(len(part.scores) for part in scored))
             # A relaxed curve that has ended stays ended.
@@ -120,12 +122,12 @@ class Search:
         if trials.metric.name == "r2":  # It is no mean over rows, and one row has none.
             return False
         form = None if "groups" in trials.problem.aligned else self.whole.fitter.closed_form
-        return form is not None and form.can_leave_out(lams)
+        return form is not None and form.can_leave_out(lams[-1])
 
     def _leave_one_out(self, lams: Floats, found: Solutions) -> None:
         trials, fitter = self.trials, self.whole.fitter
         assert fitter.closed_form is not None
-        residuals = fitter.closed_form.leave_one_out(lams).T
+        residuals = leave_one_out(fitter.closed_form, fitter.problem, lams).T
         if trials.keep:
             predictions = trials.problem.y[:, None] - residuals
             unused = np.flatnonzero(self.sizes == 0)
@@ -138,7 +140,7 @@ class Search:
     def _is_falling(self, scores: list[Floats]) -> bool:
         if sum(part.shape[1] for part in scores) < len(self.lams):
             return False
-        mean, se = mean_and_se(np.hstack(scores), self.sizes)
+        mean, se = mean_and_se(np.concatenate(scores, 1), self.sizes)
         if one_se_choice(mean, se, self.trials.metric.sign)[0] < len(mean) - 1:
             return False
         gain = abs(mean[-1] - mean[-1 - scores[-1].shape[1]]) if len(scores) > 1 else np.inf
@@ -156,7 +158,7 @@ class Search:
             self.whole.fitter.scales,
             trials.relaxes[which],
         )
-        mean, se = map(read_only, mean_and_se(np.hstack(self.scores[which]), self.sizes))
+        mean, se = map(read_only, mean_and_se(np.concatenate(self.scores[which], 1), self.sizes))
         curve = CVPath(path, mean, se, trials.metric.name, len(self.sizes))
         if not trials.keep:
             return curve

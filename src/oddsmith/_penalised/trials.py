@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith._families import Family, total_weights
-from oddsmith._input import Problem
+from oddsmith._input import Problem, take_rows
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.pool import parallel_map
 from oddsmith._lazy import lazy
-from oddsmith._matrix import Floats, Matrix
+from oddsmith._matrix import Floats, Indices
 from oddsmith._penalised.compress import Moments, compress, is_sound, moments_of, restore
 from oddsmith._penalised.fitter import PATH_TOLERANCE, Fitter
 from oddsmith._penalised.path import by_row
@@ -24,7 +24,7 @@ from oddsmith._resampling import Folds, Metric, subset, training_problem
 
 _MAX_PREDICTIONS = 1 << 18  # Linear predictors held at once, so that they stay in cache.
 _MAX_COMPRESSED_COLUMNS = 2000
-_FEW_VALUES = 1600
+_FEW_VALUES, _FEW_FOR_RIDGE = 1600, 30_000
 
 
 class Training:
@@ -71,6 +71,13 @@ class Scored(NamedTuple):
     predictions: Floats | None
 
 
+def _links(found: Solutions, design: Design) -> Iterator[Floats]:
+    n_lam, _, n_outputs = found.coef.shape
+    step = max(_MAX_PREDICTIONS // (max(design.n_rows, 1) * n_outputs), 12)
+    for first in range(0, max(n_lam, 1), step):
+        yield found.part(slice(first, first + step)).link(design, None)
+
+
 class Trials:
     """The data and folds that all candidates share.
 
@@ -90,18 +97,19 @@ class Trials:
     ) -> None:
         self.problem, self.family, self.folds, self.metric = problem, family, folds, metric
         self.relaxes, self.keep, self.n_threads, self.recode = relaxes, keep, n_threads, recode
+        self.weights = total_weights(problem)
         self.held = self._held_moments() if self._is_compressible() else []
         # A fold trains on those before it and those after it.
         self.before = list(accumulate(self.held, Moments.merged))
         self.after = list(accumulate(self.held[::-1], Moments.merged))[::-1]
 
-    @property
-    def folds_at_once(self) -> int:
+    def folds_at_once(self, penalty: Penalty) -> int:
         """Threads only queue for the interpreter if a fold's arithmetic takes next to no time."""
         _, n_rows, n_columns = self.problem.matrix
         is_summarised = self.held and self._scores_moments
         n_values = (n_columns if is_summarised else n_rows) * n_columns
-        return 1 if self.family.name == "gaussian" and n_values < _FEW_VALUES else self.n_threads
+        few = _FEW_VALUES if penalty.l1_ratio else _FEW_FOR_RIDGE
+        return 1 if self.family.name == "gaussian" and n_values < few else self.n_threads
 
     @property
     def _scores_moments(self) -> bool:
@@ -123,11 +131,9 @@ class Trials:
             lambda: training_problem(problem, self.folds, fold), moments, self, penalty
         )
         rows = self.folds.test[fold]
-        wide = training.fitter.wide if moments is None and not any(self.relaxes) else None
-        if wide is not None and wide.resolves(lams[-1]):
-            test = subset(problem._replace(matrix=Matrix((), len(problem.y), 0)), rows)
-            eta = wide.predict(rows, lams)[:, None] + (0 if test.offset is None else test.offset)
-            return [self._score(eta.__getitem__, eta.shape[:2], test)]
+        form = training.fitter.closed_form if moments is None and not any(self.relaxes) else None
+        if form is not None and form.resolves(lams.item(-1)):
+            return [self._score([form.predict(rows, lams)[:, None]], rows)]
         found, intercept = training.solve(lams)[1:], problem.recipe.intercept
         if training.moments is not None and self._scores_moments and self.held[fold].weight:
             held = self.held[fold]
@@ -136,30 +142,27 @@ class Trials:
                 for part in found
             ]
         del training
-        test = subset(problem, rows)
-        design = Design(test.matrix, intercept, self.n_threads)
+        design = Design(take_rows(problem.matrix, rows), intercept, self.n_threads)
+        return [self._score(_links(part.trimmed(intercept), design), rows) for part in found]
 
-        def score(found: Solutions) -> Scored:
-            shape = found.coef.shape[::2]
-            return self._score(lambda lams: found.part(lams).link(design, test.offset), shape, test)
-
-        return [score(part.trimmed(intercept)) for part in found]
-
-    def _score(
-        self, link: Callable[[slice], Floats], shape: tuple[int, ...], test: Problem
-    ) -> Scored:
-        """`link` gives some lambdas' linear predictors; `shape` counts lambdas and outputs."""
-        weights, n_rows, (n_lam, n_outputs) = total_weights(test), len(test.y), shape
-        scores, shape = np.zeros(n_lam), (n_rows, *shape)[: 2 + (n_outputs > 1)]
-        predictions = np.empty(shape) if self.keep else None
-        step = max(_MAX_PREDICTIONS // (max(n_rows, 1) * n_outputs), 12)
-        for first in range(0, n_lam, step):
-            eta = link(lams := slice(first, first + step))
-            if n_rows and (weights is None or weights.any()):
-                scores[lams] = self.metric.score(self.family, test.y, weights, eta)
-            if predictions is not None:
-                predictions[:, lams] = by_row(eta, self.family)
-        return Scored(scores, predictions)
+    def _score(self, links: Iterable[Floats], rows: Indices) -> Scored:
+        """`links` are the rows' linear predictors, without offset, for some lambdas at a time."""
+        y, offset, weights = self.problem.y[rows], self.problem.offset, self.weights
+        weights = None if weights is None else weights[rows]
+        is_scored = len(rows) and (weights is None or weights.any())
+        scores, predictions = [], []
+        for eta in links:
+            if offset is not None:
+                eta += offset[rows].T
+            scores.append(
+                self.metric.score(self.family, y, weights, eta) if is_scored else np.zeros(len(eta))
+            )
+            if self.keep:
+                predictions.append(by_row(eta, self.family))
+        return Scored(
+            scores[0] if len(scores) == 1 else np.concatenate(scores),
+            np.concatenate(predictions, axis=1) if self.keep else None,
+        )
 
     def _is_compressible(self) -> bool:
         """Whether the folds' moments take less room than the rows."""

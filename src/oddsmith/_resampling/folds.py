@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from oddsmith._families import total_weights
 from oddsmith._input import Problem, take_rows
+from oddsmith._kernels.grouping import rows_by_code
+from oddsmith._kernels.labels import number_fixed_strings, number_objects
 from oddsmith._matrix import Floats, Indices
 
 LEAVE_ONE_OUT = "loo"
@@ -28,7 +30,8 @@ class Folds(NamedTuple):
         """How many times the fold trains on each row."""
         if self.train is not None:
             return np.bincount(self.train[fold], minlength=self.n_rows).astype(np.float64)
-        counts = np.ones(self.n_rows)
+        counts = np.empty(self.n_rows)
+        counts.fill(1)
         counts[self.test[fold]] = 0
         return counts
 
@@ -105,17 +108,16 @@ def _is_not_ids(folds: Any) -> bool:
 def numbered(labels: NDArray[Any]) -> Indices:
     """Number labels in order of first appearance, so that their spelling does not matter."""
     if labels.dtype == object:
-        numbers: dict[Any, int] = {}
-        return np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.intp)
-    _, first, codes = np.unique(labels, return_index=True, return_inverse=True)
-    return first.argsort().argsort()[codes]
+        return number_objects(labels)[0].astype(np.intp)
+    if labels.dtype.kind == "f":  # Equal numbers get equal bytes.
+        labels = labels.astype(np.float64) + 0.0
+    data = np.ascontiguousarray(labels).view(np.uint8)
+    return number_fixed_strings(data, labels.itemsize, len(labels))[0].astype(np.intp)
 
 
 def _partition(ids: Indices) -> Folds:
-    # A stable sort of short integers is a radix sort.
-    order = ids.astype(np.min_scalar_type(ids.max())).argsort(kind="stable")
-    ends = accumulate(np.bincount(ids).tolist(), initial=0)
-    return Folds([order[start:stop] for start, stop in pairwise(ends)], None, len(ids))
+    order, ends = rows_by_code(ids.astype(np.int32), ids.item(ids.argmax()) + 1)
+    return Folds([order[start:stop] for start, stop in pairwise(ends.tolist())], None, len(ids))
 
 
 def _from_pairs(pairs: Any, n_rows: int, kept: Indices | None) -> Folds:
@@ -208,6 +210,8 @@ def _deal(
 def check_folds(folds: Folds, problem: Problem) -> None:
     if (count := np.count_nonzero(folds.sums(total_weights(problem)))) < 2:
         raise ValueError(f"folds must hold out at least 2 sets of rows with weight, not {count}")
+    if folds.train is None and problem.recipe.outcome.family == "gaussian":
+        return  # Any row with weight will do, and each fold trains on one of those sets.
     ids = folds.ids()
     for key, rows in _outcomes(problem).items():
         if folds.train is None:

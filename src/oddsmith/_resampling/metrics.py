@@ -6,7 +6,6 @@ output for every class. Binomial counts score as the single trials would.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -36,25 +35,6 @@ def find_metric(name: str, family: Family) -> Metric:
     if metric.needs_classes and family.name not in ("binomial", "multinomial"):
         raise ValueError(f"metric={name!r} needs classes, which family={family.name!r} lacks")
     return metric
-
-
-def mean_and_se(scores: Floats, sizes: Floats) -> tuple[Floats, Floats]:
-    """Summarise a row of scores for each fold, counting each by its held-out weight."""
-    scores, shares = scores[sizes > 0], sizes[sizes > 0, None] / sizes.sum()
-    with np.errstate(invalid="ignore", over="ignore"):
-        mean = (shares * scores).sum(axis=0)
-        return mean, np.sqrt((shares * (scores - mean) ** 2).sum(axis=0) / (len(scores) - 1))
-
-
-def one_se_choice(mean: Floats, se: Floats, sign: int = 1) -> tuple[int, int]:
-    """Return the best fit, and the first within a standard error of it. Simpler fits come first."""
-    loss = np.where(np.isnan(mean), np.inf, sign * mean)
-    # Scores that differ by rounding alone are tied.
-    least = float(loss.min())
-    limit = least + 1e-13 * abs(least)
-    best = int((loss <= limit).argmax())
-    margin = min(float(se[best]), sys.float_info.max) if se[best] >= 0 else 0.0
-    return best, int((loss <= limit + margin).argmax())
 
 
 def mean_deviance(family: Family, y: Floats, weights: Floats | None, eta: Floats) -> Floats:

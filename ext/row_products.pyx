@@ -1,0 +1,180 @@
+"""The products of a design's rows with each other, over some of its columns, each scaled."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+cimport oddsmith._kernels.pool as pool
+from oddsmith._kernels.arrays cimport aligned, doubles, indices, resized
+from oddsmith._kernels.design cimport Design, Plan, selection_of
+from oddsmith._kernels.products cimport (
+    LEFT_PANEL,
+    PANEL_ROWS,
+    Grid,
+    Panel,
+    add_inner_products,
+    add_multiple,
+    dot,
+    mirror,
+)
+from oddsmith._kernels.simd cimport LANES, load, store
+from oddsmith._kernels.storage cimport Column, entry, value_at
+
+cnp.import_array()
+
+cdef extern from "always_inline.h":
+    pass
+
+cdef enum:
+    STEP = PANEL_ROWS + 8  # Between the rows of a slab.
+    BAND = 8  # Rows that are copied together, which suits either order of an array.
+    MAX_CHUNKS = 8
+    MAX_SUMS = 1 << 19  # Values in the sums of all chunks but the first.
+    TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
+
+# Chunks of columns fix the order of the sums. Strips of the triangle only share out the work.
+cdef struct Job:
+    Plan plan
+    const double* scales
+    Py_ssize_t n_chunks, n_strips, n_bands
+    double* out
+    double* sums  # Of the later chunks.
+
+
+cdef void copy_slab(Job* job, Py_ssize_t first, Py_ssize_t width, double** slab) noexcept nogil:
+    cdef Py_ssize_t i, j, k, at, top, n_rows = job.plan.n_rows
+    cdef Column[PANEL_ROWS] columns
+    cdef double[PANEL_ROWS] scales
+    cdef Column[LANES] group
+    cdef double[LANES] values
+    for j in range((width + LANES - 1) // LANES * LANES):
+        at = first + min(j, width - 1)
+        columns[j], scales[j] = job.plan.columns[at][0], job.scales[job.plan.position[at]]
+        columns[j].shift *= not columns[j].ready  # A copy has it taken already.
+    for top from 0 <= top < n_rows by BAND:
+        for j from 0 <= j < width by LANES:
+            for k in range(LANES):
+                group[k] = columns[j + k]
+            for i in range(top, min(top + BAND, n_rows)):
+                for k in range(LANES):
+                    values[k] = value_at(&group[k], i)
+                store(slab[i] + j, load(values) * load(scales + j))
+
+
+cdef int add_dense(void* context, Py_ssize_t index, int slot) except -1 nogil:
+    cdef Job* job = <Job*>context
+    cdef Py_ssize_t chunk = index // job.n_strips, strip = index % job.n_strips
+    cdef Py_ssize_t i, width, size = job.plan.n_rows
+    cdef Py_ssize_t first = chunk * job.plan.n_dense // job.n_chunks
+    cdef Py_ssize_t last = (chunk + 1) * job.plan.n_dense // job.n_chunks
+    cdef double* out = job.sums + (chunk - 1) * size * size if chunk else job.out
+    cdef double** slab = <double**>resized(NULL, 8 * (size * (STEP + 1) + 8))
+    cdef const double** rows = <const double**>slab
+    for i in range(size):
+        slab[i] = aligned(slab + size) + i * STEP
+    try:
+        while first < last:
+            width = (last - first) // ((last - first - 1) // PANEL_ROWS + 1)
+            copy_slab(job, first, width, slab)
+            for i from strip * LEFT_PANEL <= i < size by job.n_strips * LEFT_PANEL:
+                add_inner_products(
+                    Panel(rows + i, min(<Py_ssize_t>LEFT_PANEL, size - i)), Panel(rows, size),
+                    width, NULL, 1, i, Grid(out + i * size, size, 1),
+                )
+            first += width
+            pool.check_interrupt()
+    finally:
+        free(slab)
+    return 0
+
+
+cdef int add_sparse(void* context, Py_ssize_t strip, int slot) except -1 nogil:
+    cdef Job* job = <Job*>context
+    cdef Py_ssize_t i, j, k
+    cdef Column column
+    cdef double* out
+    cdef double factor
+    for j in range(job.plan.n_dense, job.plan.count):
+        column = job.plan.columns[j][0]
+        for i in range(column.bands[job.n_bands]):
+            if column.rows[i] % MAX_CHUNKS == strip:
+                factor = job.scales[job.plan.position[j]] ** 2 * entry(&column, i)
+                out = job.out + column.rows[i] * job.plan.n_rows
+                for k in range(i + 1):
+                    out[column.rows[k]] += factor * entry(&column, k)
+        if j % 256 == 0:
+            pool.check_interrupt()
+    return 0
+
+
+cdef int add_products(Job* job, int n_threads) except -1 nogil:
+    cdef Py_ssize_t k, area = job.plan.n_rows * job.plan.n_rows
+    cdef double tasks = <double>area * job.plan.n_dense / 2 / TASK_WORK
+    job.n_chunks = job.n_strips = 1
+    while 2 * job.n_chunks <= min(tasks, MAX_CHUNKS, job.plan.n_dense // PANEL_ROWS) and (
+        (2 * job.n_chunks - 1) * area <= MAX_SUMS
+    ):
+        job.n_chunks *= 2
+    if tasks >= 2:
+        job.n_strips = (n_threads - 1) // job.n_chunks + 1
+    job.sums = <double*>resized(NULL, 8 * (job.n_chunks - 1) * area)
+    memset(job.sums, 0, 8 * (job.n_chunks - 1) * area)
+    pool.run(add_dense, job, job.n_chunks * job.n_strips * (job.plan.n_dense > 0), n_threads)
+    for k in range(job.n_chunks - 1):
+        add_multiple(job.out, 1, job.sums + k * area, area)
+    pool.run(add_sparse, job, MAX_CHUNKS * (job.plan.count > job.plan.n_dense), n_threads)
+    mirror(job.out, job.plan.n_rows)
+    return 0
+
+
+def row_products(Design design not None, cnp.ndarray columns, cnp.ndarray scales not None):
+    """Return Z Z', where Z is those columns times their `scales`."""
+    cdef Job job
+    if design.by_rows:
+        raise ValueError("this design was to be read whole")
+    result = np.zeros((design.n_rows, design.n_rows))
+    job.out, job.sums = doubles(result, design.n_rows * design.n_rows), NULL
+    job.scales, job.n_bands = doubles(scales, len(columns)), design.n_bands
+    design.plan(selection_of(design, columns), 1, &job.plan)
+    try:
+        with nogil:
+            add_products(&job, design.n_threads)
+    finally:
+        free(job.plan.columns)
+        free(job.sums)
+    return result
+
+
+def centred_products(
+    cnp.ndarray products not None, cnp.ndarray shares, cnp.ndarray rows not None,
+    cnp.ndarray roots not None,
+):
+    """Turn `products` into those of rows less their mean by `shares`, unless that is None.
+
+    Returns the products among `rows`, each weighted by its entry of `roots`.
+    """
+    cdef Py_ssize_t i, j, size = len(products), count = len(rows)
+    result, means = np.empty((count, count)), np.empty(size)
+    cdef double* values = doubles(products, size * size)
+    cdef double* out = doubles(result, count * count)
+    cdef double* mean = doubles(means, size)
+    cdef const double* share = doubles(shares, size)
+    cdef const double* root = doubles(roots, count)
+    cdef const Py_ssize_t* ids = indices(rows, count)
+    cdef double overall
+    for i in range(count):
+        if not 0 <= ids[i] < size:
+            raise IndexError(f"there is no row {ids[i]}")
+    if share:
+        for i in range(size):
+            mean[i] = dot(values + i * size, share, size)
+        overall = dot(mean, share, size)
+        for i in range(size):
+            for j in range(size):
+                values[i * size + j] -= mean[i] - overall + mean[j]
+    for i in range(count):
+        for j in range(count):
+            out[i * count + j] = values[ids[i] * size + ids[j]] * root[i] * root[j]
+    return result
