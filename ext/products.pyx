@@ -26,6 +26,9 @@ from oddsmith._kernels.simd cimport (
 cdef extern from "always_inline.h":
     pass
 
+cdef enum:
+    DEPTH = 32  # Columns that `combine_four` reads at once.
+
 ctypedef fused lanes:
     vec
     floats
@@ -251,6 +254,58 @@ cdef inline void combine_block(
         )
 
 
+cdef inline void combine_tile(
+    Panel columns, const double* factors, double* out, Py_ssize_t out_step, bint adding,
+    Py_ssize_t at, int n_vectors, Py_ssize_t remaining,
+) noexcept nogil:
+    """Four outputs' sums stay in registers through all the columns."""
+    cdef vec sums[4][3]
+    cdef vec values[3]
+    cdef Py_ssize_t j
+    cdef int i, k
+    for k in range(4):
+        for i in range(n_vectors):
+            sums[k][i] = splat(0)
+            if adding:
+                sums[k][i] = load_some(out + k * out_step + at + i * LANES, remaining)
+    for j in range(columns.count):
+        for i in range(n_vectors):
+            values[i] = load_some(columns.vectors[j] + at + i * LANES, remaining)
+        for k in range(4):
+            for i in range(n_vectors):
+                sums[k][i] = sums[k][i] + factors[4 * j + k] * values[i]
+    for k in range(4):
+        for i in range(n_vectors):
+            store_some(out + k * out_step + at + i * LANES, sums[k][i], remaining)
+
+
+cdef void combine_four(
+    Panel columns, Py_ssize_t length, Grid coef, double* out, Py_ssize_t out_step, bint adding
+) noexcept nogil:
+    cdef const double* used[DEPTH]
+    cdef double factors[4 * DEPTH]
+    cdef Py_ssize_t at, k, j = 0, whole = length - length % (3 * LANES)
+    cdef Panel part = Panel(&used[0], 0)
+    cdef bint needed
+    while j < columns.count or not adding:
+        part.count = 0
+        while j < columns.count and part.count < DEPTH:
+            needed = False
+            for k in range(4):
+                factors[4 * part.count + k] = coef.values[k * coef.row_step + j * coef.column_step]
+                needed |= factors[4 * part.count + k] != 0
+            used[part.count] = columns.vectors[j]
+            part.count, j = part.count + needed, j + 1
+        for at from 0 <= at < whole by 3 * LANES:
+            combine_tile(part, factors, out, out_step, adding, at, 3, LANES)
+        for at from whole <= at <= length - LANES by LANES:
+            combine_tile(part, factors, out, out_step, adding, at, 1, LANES)
+        if length % LANES:
+            at = length - length % LANES
+            combine_tile(part, factors, out, out_step, adding, at, 1, length - at)
+        adding = True
+
+
 cdef void combine(
     Panel columns, Py_ssize_t length, Grid coef, Py_ssize_t n_outputs, double* out,
     Py_ssize_t out_step, bint adding,
@@ -265,6 +320,14 @@ cdef void combine(
     cdef Py_ssize_t j, k, width, capacity, count, first = 0
     cdef double* target
     cdef bint needed, filled
+    # With so many outputs the columns come from the cache, so many can be read at once.
+    while n_outputs >= 8 and first + 4 <= n_outputs:
+        combine_four(
+            columns, length,
+            Grid(coef.values + first * coef.row_step, coef.row_step, coef.column_step),
+            out + first * out_step, out_step, adding,
+        )
+        first += 4
     while first < n_outputs:
         width = 3 if n_outputs - first >= 3 else 1
         capacity = 4 if width == 3 else 8 if columns.count > 12 else 12

@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, doubles, indices, resized
-from oddsmith._kernels.design cimport Design, Plan, selection_of
+from oddsmith._kernels.design cimport Design, Plan, open_tiles, read_tiles, selection_of
 from oddsmith._kernels.products cimport (
     LEFT_PANEL,
     PANEL_ROWS,
@@ -19,8 +19,9 @@ from oddsmith._kernels.products cimport (
     dot,
     mirror,
 )
-from oddsmith._kernels.simd cimport LANES, load, store
-from oddsmith._kernels.storage cimport Column, entry, value_at
+from oddsmith._kernels.simd cimport LANES, load_some, splat, store, vec
+from oddsmith._kernels.storage cimport Column, entry
+from oddsmith._kernels.unpacking cimport turn
 
 cnp.import_array()
 
@@ -29,9 +30,9 @@ cdef extern from "always_inline.h":
 
 cdef enum:
     STEP = PANEL_ROWS + 8  # Between the rows of a slab.
-    BAND = 8  # Rows that are copied together, which suits either order of an array.
+    BAND = 64  # Rows that are copied together.
     MAX_CHUNKS = 8
-    MAX_SUMS = 1 << 19  # Values in the sums of all chunks but the first.
+    MAX_SUMS = 1 << 17  # Values in the sums of all chunks but the first.
     TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
 
 # Chunks of columns fix the order of the sums. Strips of the triangle only share out the work.
@@ -43,24 +44,28 @@ cdef struct Job:
     double* sums  # Of the later chunks.
 
 
-cdef void copy_slab(Job* job, Py_ssize_t first, Py_ssize_t width, double** slab) noexcept nogil:
-    cdef Py_ssize_t i, j, k, at, top, n_rows = job.plan.n_rows
-    cdef Column[PANEL_ROWS] columns
-    cdef double[PANEL_ROWS] scales
-    cdef Column[LANES] group
-    cdef double[LANES] values
-    for j in range((width + LANES - 1) // LANES * LANES):
-        at = first + min(j, width - 1)
-        columns[j], scales[j] = job.plan.columns[at][0], job.scales[job.plan.position[at]]
-        columns[j].shift *= not columns[j].ready  # A copy has it taken already.
-    for top from 0 <= top < n_rows by BAND:
+cdef void copy_slab(
+    Job* job, Py_ssize_t first, Py_ssize_t width, double* scratch, double** slab
+) noexcept nogil:
+    """Write some columns, scaled, by rows. The last squares reach past the rows and the width."""
+    cdef Py_ssize_t i, j, k, at, top, count
+    cdef const double** tiles
+    cdef const double* columns[LANES]
+    cdef vec[LANES] scales, square
+    for top from 0 <= top < job.plan.n_rows by BAND:
+        count = min(<Py_ssize_t>BAND, job.plan.n_rows - top)
+        tiles = read_tiles(&job.plan, first, first + width, top, count, scratch)
         for j from 0 <= j < width by LANES:
             for k in range(LANES):
-                group[k] = columns[j + k]
-            for i in range(top, min(top + BAND, n_rows)):
+                at = min(j + k, width - 1)
+                columns[k] = tiles[at]
+                scales[k] = splat(job.scales[job.plan.position[first + at]] * (j + k < width))
+            for i from 0 <= i < count by LANES:
                 for k in range(LANES):
-                    values[k] = value_at(&group[k], i)
-                store(slab[i] + j, load(values) * load(scales + j))
+                    square[k] = load_some(columns[k] + i, count - i) * scales[k]
+                turn(square)
+                for k in range(LANES):
+                    store(slab[top + i + k] + j, square[k])
 
 
 cdef int add_dense(void* context, Py_ssize_t index, int slot) except -1 nogil:
@@ -70,23 +75,27 @@ cdef int add_dense(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Py_ssize_t first = chunk * job.plan.n_dense // job.n_chunks
     cdef Py_ssize_t last = (chunk + 1) * job.plan.n_dense // job.n_chunks
     cdef double* out = job.sums + (chunk - 1) * size * size if chunk else job.out
-    cdef double** slab = <double**>resized(NULL, 8 * (size * (STEP + 1) + 8))
+    cdef Py_ssize_t height = size + LANES
+    cdef double** slab = <double**>resized(NULL, 8 * (height * (STEP + 1) + 8))
     cdef const double** rows = <const double**>slab
-    for i in range(size):
-        slab[i] = aligned(slab + size) + i * STEP
+    cdef double* scratch = NULL
+    for i in range(height):
+        slab[i] = aligned(slab + height) + i * STEP
     try:
+        scratch = open_tiles(&job.plan, PANEL_ROWS)
         while first < last:
-            width = (last - first) // ((last - first - 1) // PANEL_ROWS + 1)
-            copy_slab(job, first, width, slab)
+            width = min(<Py_ssize_t>PANEL_ROWS, last - first)
+            copy_slab(job, first, width, scratch, slab)
             for i from strip * LEFT_PANEL <= i < size by job.n_strips * LEFT_PANEL:
                 add_inner_products(
                     Panel(rows + i, min(<Py_ssize_t>LEFT_PANEL, size - i)), Panel(rows, size),
-                    width, NULL, 1, i, Grid(out + i * size, size, 1),
+                    (width + LANES - 1) // LANES * LANES, NULL, 1, i, Grid(out + i * size, size, 1),
                 )
             first += width
             pool.check_interrupt()
     finally:
         free(slab)
+        free(scratch)
     return 0
 
 
@@ -112,7 +121,7 @@ cdef int add_sparse(void* context, Py_ssize_t strip, int slot) except -1 nogil:
 cdef int add_products(Job* job, int n_threads) except -1 nogil:
     cdef Py_ssize_t k, area = job.plan.n_rows * job.plan.n_rows
     cdef double tasks = <double>area * job.plan.n_dense / 2 / TASK_WORK
-    job.n_chunks = job.n_strips = 1
+    job.n_chunks, job.n_strips, job.plan.tile_rows = 1, 1, BAND
     while 2 * job.n_chunks <= min(tasks, MAX_CHUNKS, job.plan.n_dense // PANEL_ROWS) and (
         (2 * job.n_chunks - 1) * area <= MAX_SUMS
     ):
