@@ -14,6 +14,7 @@ from oddsmith._display import Report, Reported
 from oddsmith._families import Family, count_observations
 from oddsmith._glm.table import Table
 from oddsmith._input import Problem, Recipe, refuse_non_finite
+from oddsmith._kernels.columns import are_complete
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.path_losses import deviances
@@ -188,8 +189,7 @@ class Path(Frozen, Reported):
         matrix, offsets = self.recipe.matrix(data, offset)
         design = Design(matrix, self.recipe.intercept, thread_count(n_threads))
         eta = self._solutions.link(design, offsets)
-        # One exaggerated fit, which uses every column, is finite only if all the real ones are.
-        if not np.isfinite(multiply(design, np.full((1, design.n_columns), self._margin))).all():
+        if not are_complete([multiply(design, self._probe)]):
             refuse_non_finite(matrix, self.recipe)
             if not (is_finite := np.isfinite(eta).all(axis=(0, 1))).all():
                 raise ValueError(f"the linear predictor overflows in row {is_finite.argmin()}")
@@ -224,13 +224,15 @@ class Path(Frozen, Reported):
 
         return describe_path(self)
 
-    @property
+    @cached_property
     def _solutions(self) -> Solutions:
         return Solutions(self._columns, self._coef, self.deviance, self.optimality)
 
     @cached_property
-    def _margin(self) -> float:
-        return 1e20 * float(np.abs(self._coef).max(initial=1))
+    def _probe(self) -> Floats:
+        """An exaggerated fit, which uses every column: where it is finite, all real ones are."""
+        size = 1e20 * float(np.abs(self._coef).max(initial=1))
+        return np.full((1, self.recipe.n_columns + self.recipe.intercept), size)
 
     @property
     def _n_parameters(self) -> Floats:
