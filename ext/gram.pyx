@@ -68,18 +68,27 @@ cdef Panel addresses(
 ) noexcept nogil:
     """List where these rows of the dense columns lie, FETCH_BYTES apart, while there is room."""
     cdef const Column* column
-    cdef const char* leader = NULL  # The first of some strided columns that lie together.
     cdef const char* values
-    cdef Py_ssize_t i, j, step, count = 0
-    for j in range(plan.n_dense):
+    cdef Py_ssize_t j = 0, at, part, step, length, n_parts, count = 0
+    while j < plan.n_dense:
         column = plan.columns[j]
         values, step = <const char*>column.values, column.stride * (4 if column.single else 8)
-        if step <= 0 or column.stride > 1 and 0 <= values - leader < FETCH_BYTES:
+        j += 1
+        while j < plan.n_dense and 0 < <const char*>plan.columns[j].values - values < step:
+            j += 1  # The same rows hold this column.
+        if step <= 0:
             continue
-        leader = values
-        for i from start <= i < stop by max(FETCH_BYTES // step, 1):
-            if count < room.count:
-                room.vectors[count] = <const double*>(values + i * step)
+        # Rows that are mostly read are one stretch. Memory serves its quarters faster in turns.
+        length = <const char*>plan.columns[j - 1].values - values + 1
+        n_parts = 1 if column.stride == 1 else 4
+        values += start * step
+        if length + FETCH_BYTES < step:
+            n_parts = stop - start
+        else:
+            length = step = step * (stop - start) // n_parts
+        for at from 0 <= at < length by FETCH_BYTES:
+            for part in range(min(n_parts, room.count - count)):
+                room.vectors[count] = <const double*>(values + part * step + at)
                 count += 1
     return Panel(room.vectors, count)
 

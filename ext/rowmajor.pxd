@@ -163,14 +163,16 @@ cdef inline void correlate_patch(
         at[v] = min(j + v * LANES, block.width - LANES)
         for k in range(3):
             sums[k][v] = splat(0)
-    # Fetch this patch's share of the next tile: in memory order, if that has no gaps.
+    # Fetch this patch's share of the next tile: if that has no gaps, along its four quarters.
     cdef bint is_solid = block.stride == block.width < 600
-    cdef const real* ahead = rows + count * block.stride + (j * count if is_solid else j)
+    cdef Py_ssize_t quarter = count // 4 * block.stride if is_solid else block.stride
+    cdef Py_ssize_t onward = n_vectors * LANES if is_solid else 4 * block.stride
+    cdef const real* ahead = rows + count * block.stride + (j * count // 4 if is_solid else j)
     for i in range(count):
         if first == 0:
             prefetch(ahead)
             prefetch(ahead + (n_vectors - 1) * LANES)
-            ahead += n_vectors * LANES if is_solid else block.stride
+            ahead += quarter if i % 4 < 3 else onward - 3 * quarter
         for v in range(n_vectors):
             value = load_real(rows + at[v], 1) - load(block.shift + j + v * LANES)
             for k in range(n_outputs):
