@@ -134,7 +134,7 @@ def _survey_batch(reader: Reader, constants: Constants, n_threads: int, batch: B
     if part.matrix is not None:
         values["X"] = _finite_block(part, moments is not None, n_threads)
         width += values["X"].size // rows.count
-    marks, rules, is_final = _examine(part, reader.family, constants)
+    marks, rules, is_final = ({}, {}, True) if moments else _examine(part, reader.family, constants)
 
     size = min(SAMPLE_ROWS, max(_SAMPLE_VALUES // width, _FEW_ROWS))
     if is_gaussian:  # A rough start will do for one exact step.
@@ -200,5 +200,7 @@ def _examine(
         refuse_missing(column, part.y_name)
         if not isinstance(column, Factor) and column.dtype.kind == "f":
             check_finite(column, part.y_name, part.rows.kept)
-        marks[f"response {number + 1}"] = as_factor(column) if family == "multinomial" else column
+        if family != "gaussian":  # Any number will do for that.
+            marked = as_factor(column) if family == "multinomial" else column
+            marks[f"response {number + 1}"] = marked
     return marks, rules, is_final
