@@ -5,30 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import combinations
 
-import numpy as np
-
 from oddsmith._input import Problem, Recipe, take_columns
 from oddsmith._input.factors import listed
 from oddsmith._input.layout import Layout, Part, Term, layout_of_columns
 from oddsmith._input.syntax import label, names_in, spell, walk
+from oddsmith._kernels.term_sets import TermSets, members
 from oddsmith._matrix import Indices
 
 # A model: its terms, its loss and its rank.
 Candidate = tuple[int, float, int]
 
 
-class Scope:
-    """`needs[t]` holds the terms, all earlier, without which term t may not appear."""
-
+class Scope(TermSets):
     def __init__(self, problem: Problem, keep: str | Sequence[str]) -> None:
         self.problem, self.recipe = problem, problem.recipe
-        self.labels, self.spans = tuple(self.recipe.terms), tuple(self.recipe.terms.values())
-        self.widths = [len(span) for span in self.spans]
-        self.everything = (1 << len(self.labels)) - 1
-        self.needs = [0] * len(self.labels)
+        terms, intercept = self.recipe.terms, self.recipe.intercept
         # Beside an intercept, only a formula can have terms that depend on others.
-        if self.recipe.formula or not self.recipe.intercept:
-            self.needs = _needs(self.recipe.layout, self.recipe.intercept)
+        if self.recipe._is_plain or (intercept and not self.recipe.formula):
+            needs = [0] * len(terms)
+        else:
+            needs = _needs(self.recipe.layout, intercept)
+        super().__init__(tuple(terms), tuple(terms.values()), needs, intercept)
         self.kept = self.read(keep, "keep")
 
     def read(self, names: str | Sequence[str], argument: str) -> int:
@@ -42,54 +39,25 @@ class Scope:
             terms |= self.needs[term] * (terms >> term & 1)
         return terms
 
-    def members(self, terms: int) -> list[int]:
-        return [term for term in range(len(self.labels)) if terms >> term & 1]
-
-    def names(self, terms: int) -> tuple[str, ...]:
-        return tuple([name for term, name in enumerate(self.labels) if terms >> term & 1])
-
-    def columns(self, terms: int) -> Indices:
-        spans = [span for term, span in enumerate(self.spans) if terms >> term & 1]
-        return np.array([column for span in spans for column in span], np.intp)
-
-    def droppable(self, terms: int) -> list[int]:
-        needed = self.kept
-        for term in self.members(terms):
-            needed |= self.needs[term]
-        return self.members(terms & ~needed)
-
-    def addable(self, terms: int) -> list[int]:
-        return [t for t in self.members(self.everything & ~terms) if not self.needs[t] & ~terms]
-
-    def all_models(self) -> list[int]:
-        models = [self.kept]
-        for term in self.members(self.everything & ~self.kept):
-            models += [terms | 1 << term for terms in models if not self.needs[term] & ~terms]
-        return models
-
-    def right_side(self, terms: int) -> str:
-        return " + ".join(self.names(terms)) or str(int(self.recipe.intercept))
-
     def narrowed(self, terms: int, columns: Indices) -> Problem:
         """The same rows, with these terms' `columns` and a recipe that asks for them alone."""
         recipe, matrix = self.recipe, take_columns(self.problem.matrix, columns)
-        source, formula = self._layout(terms)
-        recipe = Recipe(recipe.intercept, source, recipe.outcome, formula, recipe.needs_offset)
-        return Problem(matrix, recipe, *self.problem[2:])
+        plain = self.names(terms) if recipe._is_plain else None
+        source = self._layout(terms) if plain is None else layout_of_columns(plain)
+        formula = recipe.formula and _formula(recipe, source)
+        own = Recipe(recipe.intercept, source, recipe.outcome, formula, recipe.needs_offset, plain)
+        return Problem(matrix, own, *self.problem[2:])
 
-    def _layout(self, terms: int) -> tuple[Layout, str | None]:
-        recipe = self.recipe
-        if isinstance(recipe.source, int):
-            return layout_of_columns(self.names(terms)), None
-        layout = recipe.source
-        chosen = [layout.terms[term] for term in self.members(terms)]
+    def _layout(self, terms: int) -> Layout:
+        recipe, layout = self.recipe, self.recipe.layout
+        chosen = [layout.terms[term] for term in members(terms)]
         used = sorted({part.feature for term in chosen for part in term.parts})
         features = tuple(layout.features[old] for old in used)
         nodes = [*(feature.node for feature in features), *layout.offsets]
         response = [] if recipe.outcome.node is None else [recipe.outcome.node]
         learners = nodes + response if layout.constants else []
         spelled = {spell(inner) for node in learners for inner in walk(node)}
-        source = Layout(
+        return Layout(
             {name: layout.variables[name] for name in names_in(*nodes)},
             features,
             tuple(
@@ -99,14 +67,14 @@ class Scope:
             layout.offsets,
             {key: value for key, value in layout.constants.items() if key in spelled},
         )
-        formula = None
-        if recipe.formula:
-            pieces = [
-                ":".join(spell(features[p.feature].node) for p in t.parts) for t in source.terms
-            ]
-            right = " + ".join([*pieces, *map(label, layout.offsets)]) or "1"
-            formula = f"{spell(response[0])} ~ {right}{'' if recipe.intercept else ' - 1'}"
-        return source, formula
+
+
+def _formula(recipe: Recipe, layout: Layout) -> str:
+    assert recipe.outcome.node is not None
+    spelled = [spell(feature.node) for feature in layout.features]
+    pieces = [":".join([spelled[part.feature] for part in term.parts]) for term in layout.terms]
+    right = " + ".join([*pieces, *map(label, layout.offsets)]) or "1"
+    return f"{spell(recipe.outcome.node)} ~ {right}{'' if recipe.intercept else ' - 1'}"
 
 
 def _needs(layout: Layout, intercept: bool) -> list[int]:

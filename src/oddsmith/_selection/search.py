@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith._display import Report, Reported
@@ -18,18 +17,22 @@ from oddsmith._glm.api import fit_problem, with_warning
 from oddsmith._glm.fit import Fit
 from oddsmith._glm.table import Table
 from oddsmith._input import Problem, Recipe, prepare, refuse_non_finite, take_columns
+from oddsmith._kernels.criterion import Criterion
 from oddsmith._kernels.pool import thread_count
+from oddsmith._kernels.subset_sweeps import Sweeps, sweeps_of
+from oddsmith._kernels.term_sets import members
 from oddsmith._matrix import Floats, Indices, Matrix
 from oddsmith._model import check_prediction_type
 from oddsmith._options import check_choice, read_count, y_or_data
+from oddsmith._penalised.compress import cross_products
 from oddsmith._results import Frozen, read_only
 from oddsmith._selection.compare import CRITERIA
 from oddsmith._selection.refits import Refits
 from oddsmith._selection.scope import Scope
-from oddsmith._selection.sweeps import Sweeps
 
 MAX_SWEPT_TERMS = 40
 MAX_REFITTED_TERMS = 15
+_MAX_SWEPT_COLUMNS = 3000
 _LEAST_GAIN = 1e-7
 
 
@@ -149,26 +152,23 @@ def all_subsets(
     )  # fmt: skip
     search = _Search(problem, distribution, criterion, keep, weights, n_threads)
     scope = search.scope
-    free = scope.members(scope.everything & ~scope.kept)
+    free = members(scope.everything & ~scope.kept)
     _check_limit(len(free), MAX_SWEPT_TERMS if family == "gaussian" else MAX_REFITTED_TERMS, "")
-    solver = search.solver()
+    solver, measure = search.solver()
     if isinstance(solver, Refits):
         _check_limit(len(free), MAX_REFITTED_TERMS, " when the columns are nearly dependent")
         n_models = len(models := solver.all_models())
     else:
-        models, n_models = solver.leading_models(free, search.penalty, n_best)
-    score = search.score
-    ranked = sorted(
-        [(score(v, rank), terms.bit_count(), terms, v, rank) for terms, v, rank in models]
-    )
+        models, n_models = solver.leading_models(free, measure, n_best)
+    ranked = measure.ranked(models)
     leaders = {row[1]: row for row in reversed(ranked)}
     # Of models that differ by rounding alone, prefer the fewest and the earliest terms.
     n_tied = bisect(ranked, (ranked[0][0] + _LEAST_GAIN, math.inf))
     ranked[:n_tied] = sorted(ranked[:n_tied], key=itemgetter(1, 2))
 
     def tabulate(title: str, rows: list[tuple[float, int, int, float, int]]) -> Table:
-        scores, _, terms, values, ranks = zip(*rows, strict=True)
-        return search.table(title, tuple(map(scope.right_side, terms)), values, ranks, scores)
+        _, _, terms, losses, ranks = zip(*rows, strict=True)
+        return Table(title, tuple(map(scope.right_side, terms)), measure.columns(losses, ranks))
 
     table = tabulate(f"The best models by {criterion}", ranked[:n_best])
     by_size = tabulate("The best model of each size", [leaders[size] for size in sorted(leaders)])
@@ -224,7 +224,7 @@ def stepwise(
         positive=positive, missing=missing,
     )  # fmt: skip
     search = _Search(problem, distribution, criterion, keep, weights, n_threads)
-    scope, solver = search.scope, search.solver()
+    scope, (solver, measure) = search.scope, search.solver()
     terms = scope.kept if direction == "forward" else scope.everything
     if start is not None:
         terms = scope.kept | scope.read(start, "start")
@@ -234,7 +234,6 @@ def stepwise(
             "the first model has a coefficient for every observation; use direction='forward', "
             "or a smaller start"
         )
-    reached = [search.score(*visited[0])]
     while True:
         drops = [] if direction == "forward" else scope.droppable(terms)
         adds = [] if direction == "backward" else scope.addable(terms)
@@ -242,19 +241,18 @@ def stepwise(
             break
         values, ranks = solver.neighbours(changes)
         n_models += len(changes)
-        scores, rank = list(map(search.score, values, ranks)), visited[-1][1]
+        scores, rank = list(map(measure.score, values, ranks)), visited[-1][1]
         if idle := [t for t, r in zip(changes, ranks, strict=True) if r == rank and terms >> t & 1]:
             term = idle[-1]
-        elif (least := min(scores)) < reached[-1] - _LEAST_GAIN:
+        elif (least := min(scores)) < measure.score(*visited[-1]) - _LEAST_GAIN:
             term = changes[[score <= least + _LEAST_GAIN / 2 for score in scores].index(True)]
         else:
             break
         names.append(f"{'-' if terms >> term & 1 else '+'} {scope.labels[term]}")
         seen.add(terms := terms ^ 1 << term)
         visited.append(solver.move_to(terms))
-        reached.append(search.score(*visited[-1]))
     losses, sizes = zip(*visited, strict=True)
-    table = search.table(f"Steps by {criterion}", tuple(names), losses, sizes, reached)
+    table = Table(f"Steps by {criterion}", tuple(names), measure.columns(losses, sizes))
     selection = search.result(terms, table, None, n_models)
     with_warning(selection.fit)
     return selection
@@ -284,51 +282,20 @@ class _Search:
         self.problem, self.family, self.criterion = problem, family, criterion
         self.n_threads, self.weights = thread_count(n_threads), weights
         self.scope, self.n_obs = Scope(problem, keep), count_observations(problem)
-        self.is_gaussian, self.floor = family.name == "gaussian", family.floor(problem)
-        self.price = math.log(self.n_obs) if criterion == "bic" else 2
-        # What the criterion of every model has.
-        if self.is_gaussian:
-            self.constant = self.n_obs * (math.log(4 * math.pi / self.n_obs) + 1)
-        else:
-            self.constant = -2 * family.log_likelihood(problem, 0.0)
 
-    def solver(self) -> Sweeps | Refits:
-        problem = self.problem
+    def solver(self) -> tuple[Sweeps | Refits, Criterion]:
+        problem, family, n_threads = self.problem, self.family, self.n_threads
+        (_, n_rows, n_columns), intercept = problem.matrix, problem.recipe.intercept
         solver: Sweeps | Refits | None = None
-        if not (self.is_gaussian and (solver := Sweeps.of(self.scope, self.n_threads))):
+        base = None if family.name == "gaussian" else family.log_likelihood(problem, 0.0)
+        if base is None and n_columns < min(n_rows, _MAX_SWEPT_COLUMNS):
+            design, products = cross_products(problem, n_threads)
+            solver = sweeps_of(self.scope, products, design.shift, intercept, n_threads)
+        if solver is None:
             refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
-            solver = Refits(self.scope, self.family, self.n_threads)
-        # Exact Gaussian fits tie, whatever rounding has left of their residuals.
-        self.least_loss = max(1e-24 * solver.null_loss, 1e-300)
-        return solver
-
-    def score(self, value: float, rank: int) -> float:
-        """The criterion, as `Fit` has it, of a model that the solver gave this loss and rank."""
-        n, k, misfit = self.n_obs, rank, 2 * value
-        if self.is_gaussian:
-            value = self.least_loss if value < self.least_loss else value
-            k, misfit = rank + 1, n * math.log(value) if rank < n else math.inf
-        if self.criterion == "aicc":
-            misfit += 2 * k * (k + 1) / (n - k - 1) if n - k > 1 else math.inf
-        return self.constant + misfit + self.price * k
-
-    def penalty(self, rank: int) -> float:
-        """What a Gaussian model's criterion adds to the log of its loss, on that log's scale."""
-        return self.score(0.0, rank) / self.n_obs
-
-    def table(
-        self,
-        title: str,
-        names: tuple[str, ...],
-        values: Sequence[float],
-        ranks: Sequence[int],
-        scores: Sequence[float],
-    ) -> Table:
-        floor = self.floor
-        deviance = np.array([0.0 if value < floor else 2 * (value - floor) for value in values])
-        columns = {"k": np.array(ranks, np.float64), "deviance": deviance}
-        columns[self.criterion] = np.array(scores)
-        return Table(title, names, columns)
+            solver = Refits(self.scope, family, n_threads)
+        floor = family.floor(problem)
+        return solver, Criterion(self.criterion, self.n_obs, base, floor, solver.null_loss)
 
     def result(self, terms: int, table: Table, by_size: Table | None, n_models: int) -> Selection:
         scope, recipe = self.scope, self.problem.recipe
