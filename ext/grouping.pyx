@@ -3,11 +3,23 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 from oddsmith._kernels.arrays cimport data_of, indices
 
 cnp.import_array()
+
+
+def rows_with(cnp.ndarray codes not None, int32_t wanted):
+    """Mark the rows that have this code."""
+    cdef cnp.npy_intp i, n = len(codes)
+    cdef const int32_t* code = <int32_t*>data_of(codes, cnp.NPY_INT32, n)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &n, cnp.NPY_BOOL, 0)
+    cdef uint8_t* marks = <uint8_t*>cnp.PyArray_DATA(result)
+    with nogil:
+        for i in range(n):
+            marks[i] = code[i] == wanted
+    return result
 
 
 def rows_by_code(cnp.ndarray codes not None, Py_ssize_t n_codes):

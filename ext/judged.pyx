@@ -4,9 +4,10 @@ On a few hundred rows, doing this in Python would take longer than sorting them.
 """
 
 from oddsmith._input.columns import read_column
-from oddsmith._input.labels import encode_binary
+from oddsmith._input.labels import encode_binary, encode_classes
 from oddsmith._input.vectors import check_aligned, check_length, float_vector, weight_vector
 from oddsmith._kernels.columns import split_two_values
+from oddsmith._kernels.libraries import unequal_indexes
 from oddsmith._kernels.pool import thread_count
 
 cimport numpy as cnp
@@ -47,15 +48,27 @@ def is_single(value):
     return not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
-def binary_rows(y, weights, positive, dict others not None):
-    """Return the positive rows, the labels and the weights; `others` must align with them."""
+cdef void check_indexes(y, weights, dict others) except *:
     cdef int n_indexed = may_have_index(y) + may_have_index(weights)
     for value in others.values():
         n_indexed += may_have_index(value)
-    if n_indexed > 1:
-        check_aligned(y=y, weights=weights, **others)
-    split = is_vector(y) and positive is None and split_two_values(y)
-    is_positive, labels = split or encode_binary(y, positive)
+    if n_indexed > 1 and unequal_indexes(inputs := {"y": y, "weights": weights, **others}):
+        check_aligned(**inputs)
+
+
+def class_rows(y, weights, dict others not None):
+    """Return the class numbers, the classes and the weights; `others` must align with them."""
+    check_indexes(y, weights, others)
+    codes, classes = encode_classes(y)
+    return codes, classes, row_weights(weights, len(codes))
+
+
+def binary_rows(y, weights, positive, dict others not None):
+    """The same with a mark for each positive row, and the negative and the positive label."""
+    check_indexes(y, weights, others)
+    column = y if is_vector(y) else read_column(y, "y")
+    split = is_vector(column) and positive is None and split_two_values(column)
+    is_positive, labels = split or encode_binary(column, positive)
     return is_positive, labels, row_weights(weights, len(is_positive))
 
 
@@ -72,7 +85,7 @@ cpdef double largest_weight(cnp.ndarray weights) except? -1:
     return largest(top) if n_good == n else NAN
 
 
-cpdef row_weights(values, Py_ssize_t n_rows):
+cdef row_weights(values, Py_ssize_t n_rows):
     """`weight_vector`, in one pass for an array that gives no cause for a message."""
     if values is None or (
         is_vector(values) and len(values) == n_rows and cnp.PyArray_ISCARRAY_RO(values)

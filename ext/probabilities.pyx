@@ -7,7 +7,7 @@ cimport numpy as cnp
 from libc.math cimport fabs, log
 from libc.stdint cimport int32_t
 
-from oddsmith._kernels.arrays cimport data_of, doubles
+from oddsmith._kernels.arrays cimport data_of
 from oddsmith._kernels.pool cimport run
 from oddsmith._kernels.products cimport dot, sum_of
 from oddsmith._kernels.scored_rows cimport Rows, part_of, read_scores, rows_of

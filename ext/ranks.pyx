@@ -1,7 +1,5 @@
 """Sweeps that need to know which row is which. A NaN score raises FloatingPointError."""
 
-import numpy as np
-
 from oddsmith._kernels.buckets import partition, sample_of
 
 cimport cython

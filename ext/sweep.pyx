@@ -38,6 +38,7 @@ cnp.import_array()
 cdef enum:
     BLOCK = 256
     TASK_ROWS = 16384
+    SAMPLE_STEP = 257
     FEW_ROWS = 512  # are sorted too quickly for a look at their ties to pay
     ADJACENT_COLUMNS = 8  # share cache lines in a row-major matrix
 
@@ -216,16 +217,21 @@ cdef Py_ssize_t sweep_runs(
         free(job.pieces)
 
 
-cdef Py_ssize_t sweep_presorted(Curve* job, int n_threads) except -2:
+cdef bint looks_sorted(Rows rows) noexcept nogil:
+    rows.stride, rows.n = rows.stride * SAMPLE_STEP, rows.n // SAMPLE_STEP
+    return is_descending(rows) or is_descending(backwards(rows))
+
+
+cdef Py_ssize_t sweep_presorted(Curve* job, Rows rows, int n_threads) except -2:
     """Sweep rows that look sorted where they lie, cutting them only where the score falls."""
-    cdef Rows rows = job.runs.rows
     if score_at(rows, 0) < score_at(rows, rows.n - 1):
-        rows = job.runs.rows = backwards(rows)
-    cdef cnp.ndarray array = np.zeros(rows.n // TASK_ROWS + 2, np.intp)
+        rows = backwards(rows)
+    cdef Py_ssize_t run_rows = min(rows.n // 4 + 1, <Py_ssize_t>TASK_ROWS)
+    cdef cnp.ndarray array = np.zeros(rows.n // run_rows + 2, np.intp)
     cdef Py_ssize_t* bounds = indices(array, len(array))
     cdef Py_ssize_t low, high, middle, n_runs = 0
     while bounds[n_runs] < rows.n:
-        low, high = min(bounds[n_runs] + TASK_ROWS, rows.n) - 1, rows.n
+        low, high = min(bounds[n_runs] + run_rows, rows.n) - 1, rows.n
         while high - low > 1:
             middle = (low + high) // 2
             if score_at(rows, middle) < score_at(rows, low):
@@ -236,7 +242,7 @@ cdef Py_ssize_t sweep_presorted(Curve* job, int n_threads) except -2:
                 return -1
         n_runs += 1
         bounds[n_runs] = high
-    job.presorted = True
+    job.runs.rows, job.presorted = rows, True
     return sweep_runs(job, bounds, n_runs, n_threads)
 
 
@@ -267,13 +273,9 @@ cdef tuple tallied(Rows rows, int n_threads):
 
 
 cdef Py_ssize_t sweep_large(Curve* job, labels, scores, weights, points, int n_threads) except -2:
-    cdef Py_ssize_t n_points, n = len(scores)
+    cdef Py_ssize_t n = len(scores)
     sample = sample_of(scores)
     cdef Rows sampled = rows_of(labels[:len(sample)], sample, None)
-    if is_descending(sampled) or is_descending(backwards(sampled)):
-        n_points = sweep_presorted(job, n_threads)
-        if n_points >= 0:
-            return n_points
     cdef double[TALLY_ROWS] distinct, totals
     if tally(sampled, distinct, totals) > 0:
         fewer = tallied(job.runs.rows, n_threads)
@@ -291,6 +293,11 @@ cdef Py_ssize_t sweep_large(Curve* job, labels, scores, weights, points, int n_t
 
 cdef Py_ssize_t sweep_all(Curve* job, labels, scores, weights, points, int n_threads) except -2:
     cdef Rows rows = rows_of(labels, scores, weights)
+    cdef Py_ssize_t n_points
+    if rows.n > TASK_ROWS // 2 and looks_sorted(rows):
+        n_points = sweep_presorted(job, rows, n_threads)
+        if n_points >= 0:
+            return n_points
     if rows.n > ONE_RUN_ROWS:
         job.runs.rows = rows
         return sweep_large(job, labels, scores, weights, points, n_threads)

@@ -112,10 +112,13 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
     named = dict(models.items() if hasattr(models, "items") else enumerate(models))
     if not named:
         raise ValueError("models is empty")
-    results = {name: each for name, each in named.items() if isinstance(each, _RESULTS)}
+    results, logs = {}, np.empty(len(named))
+    for place, (name, model) in enumerate(named.items()):
+        if isinstance(model, _RESULTS):
+            results[name] = model
+        logs[place] = _log_evidence_of(name, model)
     if results:
         _require_same_responses(results)
-    logs = np.array([_log_evidence_of(name, each) for name, each in named.items()])
     if hasattr(prior, "items"):
         if set(prior.keys()) != set(named):
             raise ValueError("prior must have the same names as models")

@@ -13,7 +13,6 @@ from oddsmith._evaluate.inputs import (
     Scores,
     check_class_totals,
     class_columns,
-    class_rows,
     read_scores,
     refuse_nan,
 )
@@ -22,8 +21,8 @@ from oddsmith._input.factors import as_factor, without_unused
 from oddsmith._input.vectors import check_length
 from oddsmith._kernels import sweep
 from oddsmith._kernels.curve_sums import area_ratios
-from oddsmith._kernels.grouping import rows_by_code
-from oddsmith._kernels.judged import binary_rows, largest_weight, threads_for
+from oddsmith._kernels.grouping import rows_by_code, rows_with
+from oddsmith._kernels.judged import binary_rows, class_rows, largest_weight, threads_for
 from oddsmith._kernels.pool import parallel_map
 from oddsmith._matrix import Floats, Mask
 from oddsmith._options import check_choice
@@ -114,7 +113,7 @@ def multiclass_auc(
     """
     check_choice(method, "method", ("ovr", "ovo"))
     check_choice(average, "average", ("macro", "weighted", None))
-    codes, classes, weights = class_rows(y, weights, scores=scores)
+    codes, classes, weights = class_rows(y, weights, {"scores": scores})
     matrix = class_columns(scores, read_scores(scores, "scores", len(codes)), classes, "scores")
     threads = threads_for(n_threads, matrix)
     weights = None if weights is None else moderated(weights)[0]
@@ -139,7 +138,7 @@ def _against_rest(
     codes: NDArray[np.int32], matrix: Scores, weights: Floats | None, n_threads: int
 ) -> list[float]:
     def of_class(code: int) -> float:
-        return auc_of(*sweep.area(codes == code, matrix[:, code], weights, n_threads))
+        return auc_of(*sweep.area(rows_with(codes, code), matrix[:, code], weights, n_threads))
 
     return parallel_map(of_class, range(matrix.shape[1]), n_threads)
 
@@ -174,7 +173,7 @@ def column_aucs(
     """Return the AUC of each column, for checked arrays. Rows of weight 0 are left out."""
     bounds = np.array([0, len(scores)], np.intp)
     totals = sweep.areas(is_positive, scores, weights, bounds, n_threads)[0]
-    check_class_totals(totals[0].tolist()[:0:-1], labels)
+    check_class_totals((totals.item(2), totals.item(1)), labels)
     return area_ratios(totals)
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Roc(Result):
     """A classifier's performance at every cutoff. All its arrays have an entry for each threshold.
 
@@ -50,6 +50,14 @@ class Roc(Result):
     fp: Floats
     auc: float
     labels: tuple[Any, Any]
+
+    def __init__(
+        self, thresholds: Floats, tp: Floats, fp: Floats, auc: float, labels: tuple[Any, Any]
+    ) -> None:
+        # A frozen dataclass's own takes as long as sorting a few hundred scores.
+        state = self.__dict__
+        state["tp"], state["fp"], state["auc"] = read_only(tp), read_only(fp), auc
+        state["thresholds"], state["labels"] = read_only(thresholds), labels
 
     @property
     def positive(self) -> Any:
@@ -116,7 +124,7 @@ class Roc(Result):
         lift[0] = np.nan
         return read_only(lift)
 
-    @cached_property
+    @property
     def average_precision(self) -> float:
         """The mean, over the positive rows, of the precision at the row's score."""
         return curve_sums.average_precision(self.tp, self.fp)

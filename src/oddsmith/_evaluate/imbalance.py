@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith._evaluate.inputs import check_class_totals, class_rows, refuse_probabilities
-from oddsmith._kernels.judged import is_single, score_vector, threads_for
+from oddsmith._evaluate.inputs import check_class_totals, refuse_probabilities
+from oddsmith._kernels.judged import class_rows, is_single, score_vector, threads_for
 from oddsmith._kernels.shrink import reweigh
 from oddsmith._matrix import Floats
 from oddsmith._options import read_share
@@ -28,7 +28,7 @@ def balanced_weights(y: Any, weights: Any = None) -> Floats:
     ndarray
         A weight for each row, to pass as `weights`.
     """
-    codes, classes, weights = class_rows(y, weights)
+    codes, classes, weights = class_rows(y, weights, {})
     totals = np.bincount(codes, weights).astype(np.float64)
     check_class_totals(totals, classes)
     factors: Floats = (totals.mean() / totals)[codes]

@@ -11,18 +11,16 @@ from numpy.typing import NDArray
 
 from oddsmith._input.columns import library_of
 from oddsmith._input.factors import listed
-from oddsmith._input.labels import encode_classes
 from oddsmith._input.objects import as_array
 from oddsmith._input.series import is_series
 from oddsmith._input.tables import as_table
 from oddsmith._input.vectors import (
     as_float64,
-    check_aligned,
     check_length,
     refuse_value,
 )
 from oddsmith._kernels.columns import is_kernel_ready
-from oddsmith._kernels.judged import row_weights, score_vector
+from oddsmith._kernels.judged import score_vector
 from oddsmith._matrix import Floats
 
 # Aligned float32 or float64 with any strides. Infinities are scores; the kernels find NaN.
@@ -31,19 +29,10 @@ Scores: TypeAlias = NDArray[np.floating[Any]]
 SUM_TOLERANCE = 1e-3
 
 
-def class_rows(
-    y: Any, weights: Any, **others: Any
-) -> tuple[NDArray[np.int32], tuple[Any, ...], Floats | None]:
-    """Return the class numbers, the classes and the weights; `others` must align with them."""
-    check_aligned(y=y, weights=weights, **others)
-    codes, classes = encode_classes(y)
-    return codes, classes, row_weights(weights, len(codes))
-
-
 def check_class_totals(totals: Sequence[float] | Floats, labels: Sequence[Any]) -> None:
-    for total, label in zip(totals, labels, strict=True):
-        if not total:
-            raise ValueError(f"weights are zero for every row of class {label!r}")
+    if not all(totals):
+        label = labels[list(totals).index(0)]
+        raise ValueError(f"weights are zero for every row of class {label!r}")
 
 
 def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:

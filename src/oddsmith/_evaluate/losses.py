@@ -8,12 +8,11 @@ from oddsmith._evaluate.area import moderated
 from oddsmith._evaluate.inputs import (
     SUM_TOLERANCE,
     class_columns,
-    class_rows,
     read_scores,
     refuse_probabilities,
 )
 from oddsmith._input.vectors import check_length
-from oddsmith._kernels.judged import binary_rows
+from oddsmith._kernels.judged import binary_rows, class_rows
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.probabilities import mean_loss
 
@@ -85,7 +84,7 @@ def _score(
     elif positive is not None:
         raise ValueError("positive has no meaning when probability has a column for each class")
     else:
-        observed, classes, weights = class_rows(y, weights, probability=probability)
+        observed, classes, weights = class_rows(y, weights, {"probability": probability})
         values = class_columns(probability, values, classes, "probability")
     check_length(len(values), len(observed), "probability")
     weights = None if weights is None else moderated(weights)[0]
