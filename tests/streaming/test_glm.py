@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -242,3 +243,18 @@ def test_least_squares_refuses_what_is_not_finite(fit, value):
     spoilt[905, 1] = value
     with pytest.raises(ValueError, match="row 5 of batch 1"):
         fit(lambda: [(spoilt[:900], y[:900]), (spoilt[900:], y[900:])], family="gaussian")
+
+
+@pytest.mark.parametrize("fit", [om.glm, partial(om.elastic_net, lam=0.01)])
+@pytest.mark.parametrize("first", [FRAME[:0], FRAME[:9].assign(w=0), FRAME[:1].assign(w=1)])
+@pytest.mark.parametrize("terms", ["a + b", "a + time"])
+def test_least_squares_after_a_first_batch_that_says_little(fit, first, terms):
+    formula, options = f"gaussian ~ {terms}", {"family": "gaussian", "weights": "w"}
+    found = fit(formula, lambda: [first, FRAME[:900], FRAME[900:]], **options)
+    assert_allclose(found.coef, fit(formula, pd.concat([first, FRAME]), **options).coef, 1e-8)
+
+
+def test_least_squares_refuses_a_batch_with_another_column():
+    frame = FRAME[["gaussian", "a", "b"]]
+    with pytest.raises(ValueError, match="only one of them has column 'c'"):
+        om.glm("gaussian ~ .", lambda: [frame, frame.assign(c=FRAME.c)], family="gaussian")

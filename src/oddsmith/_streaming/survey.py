@@ -33,7 +33,8 @@ _MAX_LEVELS = 20_000
 class Survey(NamedTuple):
     """`is_final` is false if something could not be evaluated without the constants in `rules`.
 
-    `moments` are those of a Gaussian response and plain numeric columns.
+    `moments` are those of a Gaussian response and plain numeric columns. With them, the first
+    batch's sample will do; `is_sampled` says that every batch gave one.
     """
 
     n_given: int
@@ -46,6 +47,12 @@ class Survey(NamedTuple):
     y_name: str = "y"
     moments: Moments | None = None
     n_counted: int = 0
+    is_sampled: bool = True
+
+    @property
+    def has_weight(self) -> bool:
+        """Whether any sampled row counts."""
+        return any(sample.keys.min() < np.inf for sample in self.samples)
 
     def merged(self, other: Survey) -> Survey:
         if not (self.n_rows and other.n_rows):
@@ -58,6 +65,7 @@ class Survey(NamedTuple):
             moments = ours.merged(theirs)
         return self._replace(
             moments=moments,
+            is_sampled=self.is_sampled and other.is_sampled,
             n_counted=self.n_counted + other.n_counted,
             n_given=self.n_given + other.n_given,
             n_rows=self.n_rows + other.n_rows,
@@ -69,16 +77,18 @@ class Survey(NamedTuple):
 def survey(source: Source, reader: Reader, **options: Any) -> tuple[Survey, Problem]:
     """Return the counts, and the sample as a Problem whose recipe is the whole data's."""
     constants: dict[str, tuple[float, ...]] = {}
+    is_thorough = False
     while True:
-        task = partial(_survey_batch, reader, dict(constants), source.n_threads)
+        task = partial(_survey_batch, reader, dict(constants), is_thorough, source.n_threads)
         found = source.fold(task, Survey.merged)
         if found is None or not found.n_given:
             raise ValueError("the data has no rows")
         if not found.n_rows:
             raise ValueError("no rows are left: every row has a missing value")
         constants |= {spell(call): rule.constants(call) for call, rule in found.rules.items()}
-        if found.is_final:
+        if found.is_final and (found.is_sampled or (found.moments and found.has_weight)):
             break
+        is_thorough = True
     sample = _limited(pooled(found.samples, found.size), found.size)
 
     def place(row: int) -> str:
@@ -117,7 +127,9 @@ def _limited(sample: Sample, size: int) -> Sample:
     return sample
 
 
-def _survey_batch(reader: Reader, constants: Constants, n_threads: int, batch: Batch) -> Survey:
+def _survey_batch(
+    reader: Reader, constants: Constants, is_thorough: bool, n_threads: int, batch: Batch
+) -> Survey:
     is_gaussian = reader.family == "gaussian"
     part = reader.read(batch, "plain" if is_gaussian else "none")
     if not part.rows.count:
@@ -127,6 +139,13 @@ def _survey_batch(reader: Reader, constants: Constants, n_threads: int, batch: B
     if moments is None and not part.is_checked:
         part = reader.read(batch)
     rows = part.rows
+    n_counted = rows.count if rows.weights is None else int(np.count_nonzero(rows.weights))
+    found = Survey(
+        rows.given, rows.count, names=part.names, y_name=part.y_name, moments=moments,
+        n_counted=n_counted, is_sampled=is_thorough or not (moments and batch.number),
+    )  # fmt: skip
+    if not found.is_sampled:
+        return found
     values: dict[str, Any] = {column_title(name): column for name, column in part.columns.items()}
     values |= zip(("y", "failures"), rows.observed, strict=False)
     values |= {key: v for key in ("weights", "offset") if (v := getattr(rows, key)) is not None}
@@ -141,11 +160,7 @@ def _survey_batch(reader: Reader, constants: Constants, n_threads: int, batch: B
         size = min(_FEW_ROWS, size if moments is None else 16 * width)
     share = size // batch.at_least + 1
     sample = _limited(Sample.of_batch(values, marks, rows, batch, share), share)
-    n_counted = rows.count if rows.weights is None else int(np.count_nonzero(rows.weights))
-    return Survey(
-        rows.given, rows.count, (sample,), size, rules,
-        is_final, part.names, part.y_name, moments, n_counted,
-    )  # fmt: skip
+    return found._replace(samples=(sample,), size=size, rules=rules, is_final=is_final)
 
 
 def _finite_block(part: Part, is_known: bool, n_threads: int) -> Any:
