@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
+from libc.math cimport sqrt
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -105,10 +106,13 @@ cdef int add_sparse(void* context, Py_ssize_t strip, int slot) except -1 nogil:
     cdef Column column
     cdef double* out
     cdef double factor
+    # Equal areas of the triangle.
+    cdef Py_ssize_t first = <Py_ssize_t>(job.plan.n_rows * sqrt(strip / <double>job.n_strips))
+    cdef Py_ssize_t last = <Py_ssize_t>(job.plan.n_rows * sqrt((strip + 1.0) / job.n_strips))
     for j in range(job.plan.n_dense, job.plan.count):
         column = job.plan.columns[j][0]
         for i in range(column.bands[job.n_bands]):
-            if column.rows[i] % MAX_CHUNKS == strip:
+            if first <= column.rows[i] < last:
                 factor = job.scales[job.plan.position[j]] ** 2 * entry(&column, i)
                 out = job.out + column.rows[i] * job.plan.n_rows
                 for k in range(i + 1):
@@ -133,7 +137,8 @@ cdef int add_products(Job* job, int n_threads) except -1 nogil:
     pool.run(add_dense, job, job.n_chunks * job.n_strips * (job.plan.n_dense > 0), n_threads)
     for k in range(job.n_chunks - 1):
         add_multiple(job.out, 1, job.sums + k * area, area)
-    pool.run(add_sparse, job, MAX_CHUNKS * (job.plan.count > job.plan.n_dense), n_threads)
+    job.n_strips = min(n_threads, (job.plan.count - job.plan.n_dense + 255) // 256)
+    pool.run(add_sparse, job, job.n_strips, n_threads)
     mirror(job.out, job.plan.n_rows)
     return 0
 

@@ -97,3 +97,15 @@ def test_cholesky_leaves_out_dependent_rows(size):
     factor = factor_with_gaps(X.T @ X, 1e-10, 2)
     np.testing.assert_array_equal(np.diagonal(factor) > 0, kept)
     np.testing.assert_allclose(factor @ factor.T, X.T @ X, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_outputs", [3, 4, 9, 14])
+def test_many_outputs_on_many_columns(n_outputs):
+    rng = np.random.default_rng(n_outputs)
+    X = rng.normal(size=(53, 400))
+    X[:, 70:] *= rng.random((53, 330)) < 0.05
+    design = Design(Matrix((sparse.csc_array(X),), *X.shape), False, 2)
+    values, coef = rng.normal(size=(n_outputs, 53)), rng.normal(size=(n_outputs, 400))
+    coef[:4] = 0
+    np.testing.assert_allclose(correlate(design, values), values @ X, atol=1e-12)
+    np.testing.assert_allclose(multiply(design, coef), coef @ X.T, atol=1e-12)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import oddsmith as om
 
@@ -53,3 +54,18 @@ def test_held_out_rows_are_predicted_from_their_folds_own_scales(n_columns, dist
         expected[held] = X[held] @ coef[:, 1:].T + coef[:, 0] + offset[held, None]
     assert_allclose(curve.predictions, expected, rtol=1e-10)
     assert_allclose(curve.mean, weights @ (y[:, None] - expected) ** 2 / weights.sum(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n_columns", [45, 1300])
+def test_sparse_columns_beside_filled_ones(n_columns, intercept):
+    X, y, weights, _ = sample(90, n_columns, 2)
+    X[:, 600 % n_columns :] *= np.random.default_rng(0).random(X[:, 600 % n_columns :].shape) < 0.1
+    X[weights.argmax()] += 1  # No column is empty.
+    options = {"family": "gaussian", "l1_ratio": 0, "weights": weights, "intercept": intercept}
+    one, three = (
+        om.path(sparse.csr_array(X), y, lam=LAMS, n_threads=n, **options).coef.toarray()
+        for n in (1, 3)
+    )
+    assert_allclose(one, exact(X, y, weights, intercept), rtol=1e-6, atol=1e-9)
+    assert (one == three).all()

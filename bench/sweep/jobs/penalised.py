@@ -13,6 +13,7 @@ from reference import descent
 from scipy import optimize, special
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import handing_over, together
 from bench.sweep.spec import Job
 from bench.workloads import cv, path
 from bench.workloads.glm import intercept_first
@@ -179,6 +180,12 @@ def predict(data: Data) -> Entry:
     return lambda: fit.predict(data.rows), lambda means: means[::97]
 
 
+def predict_floor(data: Data) -> Callable[[], Any]:
+    """Get the rows, and write a number for each row and lambda."""
+    write = partial(np.full, (len(data.y), len(data.lam)), 1.0)
+    return together(handing_over(data.rows), write)
+
+
 def numpy_predict(data: Data, tol: float) -> Entry:
     def call() -> Any:
         eta = data.X @ data.coef[:, 1:].T
@@ -271,7 +278,8 @@ def job(name: str, ours: Any, extend: Any, peers: Any, samples: Any, **options: 
     return Job(name, ours, peers, extend=extend, factors=False, **defaults | samples | options)
 
 
-PREDICTED = {"error": Job.error, "bar": 1e-3}  # Each form's path is its own, to 1e-7 in objective.
+# Each form's path is its own, to 1e-7 in objective.
+PREDICTED = {"error": Job.error, "bar": 1e-3, "floor": predict_floor}
 leave_one_out = partial(validated, folds="loo")
 ivanov, morozov = (
     partial(constrained, "ivanov", "budget"),

@@ -112,16 +112,19 @@ class Fitter:
             count = len(lams)
             while count and not method.resolves(lams.item(count - 1)):
                 count -= 1
-            if count and isinstance(method, Rotated):
-                yield method.solve(lams[:count], tolerance)
-            elif count:
-                coef, *rest = method.solve(lams[:count])
-                yield Solutions(self.scales.kept, coef[:, :, None], *rest)
+            if count:
+                yield self._solve_ridge(method, lams[:count], tolerance)
             if count == len(lams):
                 return
             lams = lams[count:]
         for columns, coef, loss, excess in self.solver.follow(lams, tolerance):
             yield Solutions(columns, self.objective.to_user(columns, coef), loss, excess)
+
+    def _solve_ridge(self, method: ClosedForm | Rotated, lams: Floats, tol: float) -> Solutions:
+        if isinstance(method, Rotated):
+            return method.solve(lams, tol)
+        coef, loss, excess, df = method.solve(lams)
+        return Solutions(self.scales.kept, coef[:, :, None], loss, excess, df)
 
     def _ridge_method(self, n_lam: int) -> ClosedForm | Rotated | None:
         """With more rows than columns, the solver serves all but Gaussian paths."""
