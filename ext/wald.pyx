@@ -118,7 +118,8 @@ def student_tails(statistic, df):
     cdef vec nu, s
     with nogil:
         for i from 0 <= i < n by LANES:
-            nu, s = load_some(spare + i, n - i) if step else splat(spare[0]), load_some(t + i, n - i)
+            nu = load_some(spare + i, n - i) if step else splat(spare[0])
+            s = load_some(t + i, n - i)
             s = log1p_unit(s * s / nu)
             store_some(roots, (nu - 0.5) * s, LANES)
             for k in range(LANES):

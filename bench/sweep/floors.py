@@ -32,7 +32,8 @@ def reading_rows(data: Data) -> Call:
 
 def one_read(values: Any) -> Call:
     """Visit an array's memory once. BLAS would leave its threads spinning for the next timing."""
-    return (values if values.flags.forc else values.copy()).max
+    # Taking every other value of an array fetches all of its cache lines.
+    return (values if values.flags.forc else values.base).max
 
 
 def _seconds(call: Call) -> float:

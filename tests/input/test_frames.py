@@ -3,10 +3,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oddsmith as om
-from oddsmith._input import prepare, to_dense
+from oddsmith._input import prepare, refuse_non_finite, to_dense
+from oddsmith._input.again import prepare_again
 
 
 def logit(first, second, **options):
@@ -237,3 +240,61 @@ def test_a_big_endian_frame(dtype, data):
 def test_a_column_without_a_name(data):
     frame = pd.DataFrame({"g": data["g"], "x": data["x"]}).set_axis(["g", None], axis=1)
     assert_array_equal(to_dense(logit(frame, data["y"]).matrix)[:, -1], data["x"])
+
+
+def outcome_of(call):
+    try:
+        return call()
+    except (ValueError, TypeError) as error:
+        return str(error)
+
+
+@settings(max_examples=250, deadline=None)
+@given(
+    st.sampled_from([pd.DataFrame, pl.DataFrame, pa.table]),
+    st.lists(st.sampled_from("ddddflB?U"), min_size=2, max_size=8),
+    st.sampled_from("dl?U"),
+    st.sampled_from([9, 600]),
+    st.sampled_from([None, None, np.nan, np.inf]),
+    st.sampled_from(["raise", "drop"]),
+    st.randoms(use_true_random=False),
+)
+def test_any_choice_of_a_frames_columns_reads_as_a_dicts_does(
+    library, types, label, n_rows, flaw, missing, random
+):
+    rng = np.random.default_rng(0)
+    columns = {f"c{j}": rng.permutation(np.arange(n_rows) % 3) for j in range(len(types))}
+    columns = {name: v.astype(code) for (name, v), code in zip(columns.items(), types, strict=True)}
+    if flaw and types[0] == "d":
+        columns["c0"][4] = flaw
+    chosen = random.sample(list(columns), len(columns) - random.randint(0, 1))
+    formula = "y ~ " + " + ".join(sorted(chosen) if random.random() < 0.5 else chosen)
+    columns["y"] = (np.arange(n_rows) % 2).astype(label)
+    shuffled = dict(random.sample(list(columns.items()), len(columns)))
+
+    def read(first, second):
+        problem = logit(formula, first, missing=missing)
+        refuse_non_finite(problem.matrix, problem.recipe, problem.rows)
+        again = prepare_again(problem.recipe, second, None, {}, missing == "drop")[0]
+        new = outcome_of(lambda: to_dense(problem.recipe.matrix(second)[0]).tolist())
+        values = [(to_dense(each.matrix).tolist(), each.y.tolist()) for each in (problem, again)]
+        return repr(problem.recipe.to_plain()), values, new
+
+    expected = outcome_of(lambda: read(columns, columns))
+    assert outcome_of(lambda: read(library(columns), library(shuffled))) == expected
+
+
+def test_a_formula_sees_categories_among_numbers(data):
+    frame = pd.DataFrame({name: data[name] for name in ("x", "z.1", "k", "y")})
+    assert logit("y ~ .", frame).recipe.names[-1] == "k"
+    frame = frame.assign(k=pd.Categorical(frame.k), y=pd.Categorical(frame.y, [1, 0]))
+    problem = logit("y ~ .", frame)
+    assert (problem.recipe.names[-2:], problem.classes) == (("k2", "k3"), (1, 0))
+
+
+def test_frames_with_the_same_names_keep_their_own_labels(data):
+    frame = pd.DataFrame({"é\0": data["x"], "": data["k"]})
+    for labels in (0, 1), (0.0, 1.0), (False, True), ("no", "yes"), (1, 2):
+        problem = logit(frame, pd.Series(np.array(labels)[data["y"]], name="label"))
+        assert repr(problem.recipe.outcome.classes) == repr(labels)
+        assert (problem.recipe.names[1:], problem.recipe.response) == (("é\0", ""), "label")

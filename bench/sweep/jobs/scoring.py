@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import handing_over, one_read
 from bench.sweep.spec import Job
 from bench.synthetic import with_ones
 
@@ -52,6 +53,10 @@ def sklearn_model(data: Data) -> Any:
 def predict(type: str, data: Data) -> Entry:
     read = class_numbers if type == "class" else np.ravel
     return partial(fitted(data).predict, data.rows, type), read
+
+
+def predict_floor(data: Data) -> Callable[[], Any]:
+    return one_read(data.rows) if isinstance(data.rows, np.ndarray) else handing_over(data.rows)
 
 
 def sklearn_predict(type: str, data: Data, tol: float) -> Entry:
@@ -214,7 +219,7 @@ one_row = partial(
 FEW = {"forms": ["C", "Fortran", "polars", "CSR"], "kinds": ["whole", "sparse"], "real": []}
 
 JOBS = [
-    predicting("predict", "response", formula_peers=by_formula(slice(None))),
+    predicting("predict", "response", formula_peers=by_formula(slice(None)), floor=predict_floor),
     predicting("predict-link", "link", **FEW),
     predicting("predict-class", "class", **FEW),
     predicting("predict-multinomial", "response", family="multinomial", **FEW),

@@ -264,7 +264,8 @@ class Recipe:
         if self._is_plain:
             return [(self._plain_names or (), None, 0)]
         layout = self.layout
-        if layout.offsets or any(len(term.parts) > 1 for term in layout.terms):
+        is_mixed = any(len(term.parts) > 1 for term in layout.terms)
+        if is_mixed or layout.offsets or len(layout.terms) != len(layout.variables):
             return []
         terms = [(*layout.features[j], skip) for _, ((j, skip),) in layout.terms]
         if any(node.args or levels != layout.variables[node.value] for node, levels, _ in terms):
