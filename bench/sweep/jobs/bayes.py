@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import Call, handing_over, together
 from bench.sweep.forms import VECTORS
 from bench.sweep.jobs.selection import DENSE, MAIN_FORMS, SMALL
 from bench.sweep.spec import Job
@@ -148,6 +149,15 @@ def means(name: str, data: Data) -> Entry:
     return partial(getattr(om, name), data.y, sd=10.0), np.asarray
 
 
+def copying(data: Data) -> Call:
+    """Get the vector, and pass over it once into a new array."""
+    return together(handing_over(data.y), np.asarray(data.y).copy)
+
+
+def training_rows(data: Data) -> Call:
+    return handing_over(data.rows, None if data.y is data.rows else data.y, with_types=True)
+
+
 def threshold(data: Data) -> float:
     return 10 * np.sqrt(2 * np.log(len(data.y)))
 
@@ -193,13 +203,14 @@ JOBS = [
         numpy(lambda data: chances(data.draws @ with_ones(data.X).T)),
         forms=("C", "pandas"),
     ),
-    job("bayes-linear", conjugate, numpy(numpy_conjugate), family="gaussian"),
+    job("bayes-linear", conjugate, numpy(numpy_conjugate), family="gaussian", floor=training_rows),
     job(
         "bayes-linear-predictive",
         predictive,
         numpy(numpy_predictive),
         family="gaussian",
         extend=with_posterior,
+        floor=lambda data: handing_over(data.rows),
         forms=("C", "Fortran", "pandas"),
         real=(),
     ),
@@ -209,6 +220,7 @@ JOBS = [
         numpy(numpy_laplace),
         shapes=SMALL,
         kinds=DENSE,
+        floor=training_rows,
     ),
     job(
         "evidence-beta-binomial",
@@ -216,6 +228,7 @@ JOBS = [
         [Contestant("polars", "polars", polars_cells)],
         shapes=[(170, 2), (23_000, 5), (230_000, 5)],
         kinds=("binary", "whole"),
+        floor=training_rows,
     ),
     of_vector(
         "evidence-probabilities",
@@ -226,7 +239,13 @@ JOBS = [
         real=(),
     ),
     *(
-        of_vector(f"means-{name}".replace("_", "-"), partial(means, name), numpy(peer), real=())
+        of_vector(
+            f"means-{name}".replace("_", "-"),
+            partial(means, name),
+            numpy(peer),
+            real=(),
+            floor=copying,
+        )
         for name, peer in FORMULAS.items()
     ),
     of_vector(

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import Call, handing_over, together
 from bench.sweep.forms import VECTORS
 from bench.sweep.spec import Job
 from bench.workloads import roc
@@ -151,6 +152,15 @@ def bootstrap(library: Any, data: Data) -> Any:
     return library.Bootstrap(REPLICATES, sampling_method="poisson").roc_auc(data.y, data.score)
 
 
+def ranking(data: Data) -> Call:
+    """Get the labels and scores, and put the scores in order."""
+    return together(handing_over(data.y, data.score), partial(np.sort, np.asarray(data.score)))
+
+
+def copying(data: Data) -> Call:
+    return together(handing_over(data.score), np.asarray(data.score).copy)
+
+
 AUC = (
     ours(lambda om, d: om.auc(d.y, d.score)),
     [
@@ -166,7 +176,7 @@ spread = partial(job, forms=["C"], shapes=[*SHAPES[:2], (2_300_000, 2)], kinds=[
 classes = partial(brief, family="multinomial", forms=["C", "text labels"], extend=with_classes)
 
 JOBS = [
-    job("auc", *AUC, shapes=[(170, 6), (1_300, 6), *SHAPES[1:]]),
+    job("auc", *AUC, shapes=[(170, 6), (1_300, 6), *SHAPES[1:]], floor=ranking),
     spread("auc-half-zero", *AUC, extend=partial(with_scores, lambda p: p * (p > np.median(p)))),
     spread("auc-tiny-scores", *AUC, extend=partial(with_scores, lambda p: p**60)),
     spread("auc-tenths", *AUC, extend=partial(with_scores, lambda p: p.round(1))),
@@ -178,6 +188,7 @@ JOBS = [
             scors(lambda m, d: m.roc_auc(d.y, d.score, weights=d.weights)),
             rapidstats(lambda m, d: m.roc_auc(d.y, d.score, d.weights)),
         ],
+        floor=ranking,
         extend=with_extras,
     ),
     brief(
@@ -214,6 +225,7 @@ JOBS = [
             scors(lambda m, d: m.average_precision(d.y, d.score)),
             rapidstats(lambda m, d: m.average_precision(d.y, d.score)),
         ],
+        floor=ranking,
     ),
     brief(
         "roc-ks",
@@ -261,6 +273,7 @@ JOBS = [
             lambda om, d: om.profit_curve(d.y, d.score, d.weights, gain_tp=1, cost_fp=0.25).profit
         ),
         [numpy(profits)],
+        floor=ranking,
         extend=with_extras,
     ),
     job(
@@ -313,5 +326,6 @@ JOBS = [
         "correct-prevalence",
         ours(lambda om, d: om.correct_prevalence(d.score, trained=0.5, actual=0.1)),
         [numpy(corrected)],
+        floor=copying,
     ),
 ]
