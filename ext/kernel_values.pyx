@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from oddsmith._kernels.standardise import spreads
+
 cimport numpy as cnp
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -21,7 +23,7 @@ cdef enum:
     STEP = WIDTH + 8
 
 cdef struct Job:
-    Py_ssize_t n_rows, n_centres, n_features
+    Py_ssize_t n_rows, n_centres, n_features, n_functions
     double* rows
     const double* centres  # By feature.
     const double* norms
@@ -56,7 +58,7 @@ cdef void transform(
 
 cdef int fill_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
     cdef Job* job = <Job*>context
-    cdef Py_ssize_t i, start, count, d = job.n_features, first = index * ROWS
+    cdef Py_ssize_t i, k, start, count, d = job.n_features, first = index * ROWS
     cdef Py_ssize_t height = min(<Py_ssize_t>ROWS, job.n_rows - first)
     cdef Py_ssize_t stop = first + height if job.lower else job.n_centres
     cdef double* rows = job.rows + first * d
@@ -82,7 +84,10 @@ cdef int fill_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
             transform(job, tile + i * STEP, count, norms[i], job.norms + start)
             at = first + i
             if job.coef:
-                job.out[at] += dot(tile + i * STEP, job.coef + start, count)
+                for k in range(job.n_functions):
+                    job.out[k * job.n_rows + at] += dot(
+                        tile + i * STEP, job.coef + k * job.n_centres + start, count
+                    )
             elif not job.lower:
                 memcpy(job.out + at * job.n_centres + start, tile + i * STEP, count * 8)
             elif start <= at:
@@ -92,6 +97,19 @@ cdef int fill_rows(void* context, Py_ssize_t index, int slot) except -1 nogil:
                 )
     free(tile)
     return 0
+
+
+def units_of(Design design not None, sums, bint standardize, bint centre):
+    """Return each column's shift, scale and spread, from the `moments` of [1 X]."""
+    shift, spread, _ = spreads(design, sums, sums.item(0), True)
+    cdef Py_ssize_t j, d = len(spread)
+    scale = np.empty(d)
+    cdef const double* deviation = doubles(spread, d)
+    cdef double* mean = doubles(shift, d)
+    cdef double* unit = doubles(scale, d)
+    for j in range(d):
+        mean[j], unit[j] = mean[j] * centre, deviation[j] if standardize and deviation[j] else 1
+    return shift, scale, spread
 
 
 def scaled_rows(matrix, cnp.ndarray shift not None, cnp.ndarray scale not None):
@@ -119,9 +137,10 @@ def kernel_values(
     cnp.ndarray rows not None, cnp.ndarray centres, int degree, double gamma, double coef0,
     cnp.ndarray coef, int n_threads,
 ):
-    """Return the kernel's matrix, or its product with `coef`. Degree 0 is the Gaussian kernel.
+    """Return the kernel's matrix, or its product with each row of `coef`.
 
-    Without `centres`, return the lower triangle of the rows' own matrix, packed row after row.
+    Degree 0 is the Gaussian kernel. Without `centres`, return the lower triangle of the rows' own
+    matrix, packed row after row.
     """
     cdef Job job
     job.lower, job.degree, job.gamma, job.coef0 = centres is None, degree, gamma, coef0
@@ -131,16 +150,17 @@ def kernel_values(
     work = np.zeros((d + 1) * m + LANES)
     cdef const double* given = doubles(centres, m * d)
     cdef double* by_feature = doubles(work, (d + 1) * m + LANES)
+    job.n_functions = 0 if coef is None else len(coef)
     if coef is not None:
-        result = np.zeros(job.n_rows)
+        result = np.zeros((job.n_functions, job.n_rows))
     elif job.lower:
         result = np.empty(job.n_rows * (job.n_rows + 1) // 2)
     else:
         result = np.empty((job.n_rows, job.n_centres))
     job.rows = doubles(rows, job.n_rows * job.n_features)
     job.centres, job.norms = by_feature, by_feature + d * m
-    job.coef, job.out = doubles(coef, job.n_centres), doubles(result, result.size)
-    if job.n_rows * job.n_centres * (job.n_features + 20) < 1000000:
+    job.coef, job.out = doubles(coef, job.n_functions * m), doubles(result, result.size)
+    if job.n_rows * job.n_centres * (job.n_features + job.n_functions + 20) < 1000000:
         n_threads = 1
     with nogil:
         for i in range(m):

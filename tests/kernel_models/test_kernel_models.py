@@ -31,7 +31,11 @@ def test_kernel_matrices(n, m, p, degree):
     np.testing.assert_allclose(
         kernel_values(B, A, degree, 1 / p, 0.5, None, 2), expected, 1e-9, 1e-12
     )
-    np.testing.assert_allclose(kernel_values(B, A, degree, 1 / p, 0.5, x, 2), expected @ x, 1e-8)
+    np.testing.assert_allclose(
+        kernel_values(B, A, degree, 1 / p, 0.5, np.array([x, 1 - x]), 2),
+        [expected @ x, expected @ (1 - x)],
+        1e-8,
+    )
     packed = kernel_values(A, None, degree, 1 / p, 0.5, None, 2)
     own = reference.kernel_matrix(A, A, 1 / p, degree or None, 0.5)
     np.testing.assert_allclose(packed_product(packed, x, 2), own @ x, 1e-8)

@@ -38,16 +38,12 @@ class Kernel(NamedTuple):
         n_threads: int,
     ) -> Floats:
         """Evaluate the function that each row of `coef` gives, at rows not yet scaled."""
-        values, width = np.empty((len(coef), matrix.n_rows)), len(scale)
-        step = max(_CHUNK_VALUES // (width if len(coef) == 1 else width + len(centres)), 1)
+        values, step = np.empty((len(coef), matrix.n_rows)), max(_CHUNK_VALUES // len(scale), 1)
         for start in range(0, matrix.n_rows, step):
             part = slice(start, start + step)
             chunk = matrix if step >= matrix.n_rows else take_rows(matrix, part)
             rows = scaled_rows(chunk, shift, scale)
-            if len(coef) == 1:  # Then the kernel's values need not be stored.
-                values[0, part] = kernel_values(rows, centres, *self, coef[0], n_threads)
-            else:
-                values[:, part] = product(coef, self.matrix(rows, centres, n_threads), n_threads)
+            values[:, part] = kernel_values(rows, centres, *self, coef, n_threads)
         if not all_at_least(values, -np.inf):
             raise ValueError(f"the kernel overflows in row {np.isfinite(values).all(0).argmin()}")
         return values

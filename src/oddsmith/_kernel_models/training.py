@@ -17,10 +17,9 @@ from oddsmith._kernel_models.results import KernelModel
 from oddsmith._kernels.columns import all_at_least
 from oddsmith._kernels.design import Design
 from oddsmith._kernels.kernel_ridge import ridge_fits
-from oddsmith._kernels.kernel_values import scaled_rows
+from oddsmith._kernels.kernel_values import scaled_rows, units_of
 from oddsmith._kernels.passes import moments
 from oddsmith._kernels.pool import thread_count
-from oddsmith._kernels.standardise import spreads
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._options import check_choice, read_count, read_flag, read_number
 from oddsmith._resampling import subset
@@ -94,14 +93,10 @@ class Training:
         if not all_at_least(sums, -np.inf):
             title = problem.recipe.column_title(int(np.isfinite(sums[1]).argmin()) - 1)
             raise ValueError(f"{title} is too large to square: rescale it")
-        mean, spread, _ = spreads(design, sums, sums[0, 0], True)
         # The Gaussian kernel is the same about any origin, and the mean saves the most digits.
-        self.shift = read_only(mean * (settings.standardize or settings.degree is None))
-        self.scale = read_only(
-            spread + (spread == 0) if settings.standardize else np.ones(len(spread))
-        )
+        centre = settings.standardize or settings.degree is None
+        self.shift, self.scale, self.spread = units_of(design, sums, settings.standardize, centre)
         self.rows = scaled_rows(problem.matrix, self.shift, self.scale)
-        self.spread = spread
         self.is_exact = (settings.n_landmarks or len(self.rows)) >= len(self.rows)
 
     @property
@@ -117,8 +112,8 @@ class Training:
                 read_only(coef),
                 float(intercept + self.target.level),
                 centres,
-                self.shift,
-                self.scale,
+                read_only(self.shift),
+                read_only(self.scale),
                 float(lam),
                 gamma,
                 settings.degree,
@@ -136,7 +131,8 @@ class Training:
         kernel = self._kernel(gamma)
         fits, n_threads = self._fits(kernel, lams), self.settings.n_threads
         eta = kernel.apply(matrix, self.shift, self.scale, fits.centres, fits.coef, n_threads)
-        return eta + (fits.intercepts + self.target.level)[:, None]
+        eta += (fits.intercepts + self.target.level)[:, None]
+        return eta
 
     def _kernel(self, gamma: float) -> Kernel:
         kernel = Kernel(self.settings.degree or 0, gamma, self.settings.coef0 or 0.0)

@@ -1,5 +1,9 @@
+from oddsmith._kernels.design import Design
 from oddsmith._matrix import Floats, Matrix
 
+def units_of(
+    design: Design, sums: Floats, standardize: bool, centre: bool
+) -> tuple[Floats, Floats, Floats]: ...
 def scaled_rows(matrix: Matrix, shift: Floats, scale: Floats) -> Floats: ...
 def kernel_values(
     rows: Floats,
