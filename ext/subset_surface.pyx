@@ -130,6 +130,19 @@ cdef list gram_rows(Surface self, cnp.ndarray columns):
     return [self.rows[j] for j in ids]
 
 
+cdef cnp.ndarray usable_gram(Surface self):
+    cdef Py_ssize_t i, j, count = len(self.usable)
+    result = np.empty((count, count))
+    cdef const Py_ssize_t* ids = indices(self.usable, count)
+    cdef double* entries = doubles(result, count * count)
+    cdef const double* row
+    for i, values in enumerate(gram_rows(self, self.usable)):
+        row = doubles(values, self.design.n_columns)
+        for j in range(count):
+            entries[i * count + j] = row[ids[j]]
+    return result
+
+
 cdef Moves screen(Surface self, Support support, ridge, pull, bint at_zero):
     self.screened = explore(
         gram_rows(self, support.columns), support.columns, ridge, self.diagonal, pull,
@@ -194,8 +207,8 @@ cdef class Surface:
         if depth <= 1 or len(self.usable) > 128 or not max_size:
             return [], min(max_size, 1)
         depth = min(depth, max_size)
-        hessian = np.array(gram_rows(self, self.usable)).take(self.usable, 1)
-        return scan_usable(self, hessian, self.pull[self.usable], 1, depth), depth
+        hessian = usable_gram(self)
+        return scan_usable(self, hessian, self.pull.take(self.usable), 1, depth), depth
 
     cdef list distant(self, Support support):
         """Promising supports of the same size that are more than one swap away."""

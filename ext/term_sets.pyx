@@ -1,17 +1,27 @@
 """Sets of a model's terms. Each is an integer of any size, with a bit for each term."""
 
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
 
 from oddsmith._kernels.arrays cimport indices
 
 cnp.import_array()
 
+cdef extern from *:
+    int trailing_zeros "__builtin_ctzll"(unsigned long long)
+
 
 cpdef list members(terms):
-    cdef bytes packed = terms.to_bytes(terms.bit_length() // 8 + 1, "little")
-    cdef const unsigned char* bits = packed
-    cdef Py_ssize_t term
-    return [term for term in range(8 * len(packed)) if bits[term // 8] >> term % 8 & 1]
+    cdef list found = []
+    cdef Py_ssize_t first = 0
+    cdef unsigned long long word
+    while terms > 0:
+        word = PyLong_AsUnsignedLongLongMask(terms)
+        while word:
+            found.append(first + trailing_zeros(word))
+            word &= word - 1
+        terms, first = terms >> 64, first + 64
+    return found
 
 
 cdef class TermSets:

@@ -53,6 +53,20 @@ cdef inline double spline_at(
     return result
 
 
+def is_finite_vector(values):
+    """Whether `interpolate` can take these as its positions, just as they are."""
+    if not (
+        type(values) is cnp.ndarray and cnp.PyArray_NDIM(values) == 1
+        and cnp.PyArray_TYPE(values) == cnp.NPY_FLOAT64 and cnp.PyArray_ISCARRAY_RO(values)
+    ):
+        return False
+    cdef Py_ssize_t i, n_finite = 0, n = len(values)
+    cdef const double* x = doubles(values, n)
+    for i in range(n):
+        n_finite += fabs(x[i]) < INFINITY
+    return n_finite == n
+
+
 def interpolate(cnp.ndarray x not None, cnp.ndarray values not None, int order, cnp.ndarray at):
     """Evaluate the polynomial through the order + 1 points that end just after each position.
 

@@ -1,14 +1,31 @@
-"""The Hodrick-Prescott filter, and the extent of a series."""
+"""The Hodrick-Prescott filter, and the extent and units of a series."""
 
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport fabs, isfinite
+from libc.math cimport fabs, frexp, isfinite, ldexp
 
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.trend_smoother cimport Smoother
 
 cnp.import_array()
+
+
+def ones(Py_ssize_t n):
+    """`np.ones`, which is written in Python, takes a tenth of a short filter's time."""
+    result = np.empty(n)
+    cdef double* values = doubles(result, n)
+    cdef Py_ssize_t i
+    for i in range(n):
+        values[i] = 1
+    return result
+
+
+def power_of_two(double size):
+    """Dividing by this is exact, so close positions keep their differences."""
+    cdef int exponent
+    frexp(size, &exponent)
+    return ldexp(0.5, exponent) if size else 1.0
 
 
 def extent(cnp.ndarray y not None, cnp.ndarray weights not None):

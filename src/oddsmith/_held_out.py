@@ -39,10 +39,13 @@ def held_out_scores(
 
     def score(fold: int) -> Floats:
         training = training_problem(problem, folds, fold)
+        coded = problem
         if recode is not None:
             training = recode(training)
-        test = subset(training._replace(weights=problem.weights), folds.test[fold])
-        eta = predict(training, test.matrix) + (0 if test.offset is None else test.offset)
+            coded = training._replace(weights=problem.weights)
+        test = subset(coded, folds.test[fold])
+        eta = predict(training, test.matrix)
+        eta = eta if test.offset is None else eta + test.offset
         return metric.score(family, test.y, total_weights(test), eta[:, None])
 
     scores = parallel_map(score, np.flatnonzero(sizes).tolist(), folds_at_once)

@@ -29,6 +29,8 @@ def read_number(value: Any, name: str, low: float = -math.inf, high: float = mat
 
 def read_share(value: Any, name: str) -> float:
     """Check a number strictly between 0 and 1."""
+    if type(value) is float and 0 < value < 1:
+        return value
     if not 0 < read_number(value, name) < 1:
         raise ValueError(f"{name} must be above 0 and below 1, not {value}")
     return float(value)
@@ -69,7 +71,7 @@ def read_flag(value: Any, name: str) -> bool:
 
 
 def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
+    if not (isinstance(value, str) or value is None) or value not in choices:
         raise ValueError(f"{name} must be one of {listed(choices, len(choices))}, not {value!r}")
 
 

@@ -211,3 +211,13 @@ def test_a_frame_needs_only_the_chosen_columns():
     found = om.stepwise("y ~ a + w", rows, family="gaussian", criterion="bic")
     assert found.terms == ("a",)
     assert_array_equal(found.predict(rows.assign(w=np.nan)), found.predict(rows[["a"]]))
+
+
+def test_a_search_reaches_terms_past_the_sixty_fourth():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 140))
+    y = X[:, [3, 63, 64, 139]].sum(axis=1) + rng.normal(size=600)
+    for direction in "forward", "both":
+        found = om.stepwise(X, y, family="gaussian", criterion="bic", direction=direction)
+        assert {3, 63, 64, 139} <= set(found.columns.tolist()) and len(found.columns) < 12
+        assert found.table()["bic"][-1] == pytest.approx(found.fit.bic)

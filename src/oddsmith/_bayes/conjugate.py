@@ -100,7 +100,9 @@ class LinearPosterior(Model):
         check_choice(type, "type", ("outcome", "response"))
         matrix, offsets = self.recipe.matrix(data, offset)
         threads = thread_count(n_threads)
-        mean = self._predict(matrix, offsets, "response", threads)
+        mean = linear_predictors(self.recipe, matrix, self._weights, threads)[0]
+        if offsets is not None:
+            mean += offsets
         design = Design(matrix, self.recipe.intercept, threads)
         noise = self.sigma**2 if type == "outcome" else 0.0
         scale = to_scales(predictor_covariances(design, self._root), noise)

@@ -116,7 +116,10 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
     for place, (name, model) in enumerate(named.items()):
         if isinstance(model, _RESULTS):
             results[name] = model
-        logs[place] = _log_evidence_of(name, model)
+        value = getattr(model, "log_evidence", model)
+        if not (isinstance(value, float) and math.isfinite(value)):
+            value = read_number(value, f"the log evidence of models[{name!r}]")
+        logs[place] = value
     if results:
         _require_same_responses(results)
     if hasattr(prior, "items"):
@@ -129,13 +132,6 @@ def model_probabilities(models: Any, *, prior: Any = None) -> ModelProbabilities
         if not prior.any():
             raise ValueError("prior is zero for every model")
     return ModelProbabilities(tuple(named), logs, *posterior_shares(logs, prior))
-
-
-def _log_evidence_of(name: Any, model: Any) -> float:
-    value = getattr(model, "log_evidence", model)
-    if isinstance(value, float) and math.isfinite(value):
-        return value
-    return read_number(value, f"the log evidence of models[{name!r}]")
 
 
 def _require_same_responses(results: Mapping[Any, Evidence | LinearPosterior]) -> None:

@@ -41,7 +41,8 @@ def read_scores(values: Any, name: str, n_rows: int | None) -> Scores:
         return score_vector(values, name, n_rows)
     if type(values) is not np.ndarray and not library_of(values) and not np.ma.isMA(values):
         values = as_array(values, name)
-    if len(shape := getattr(values, "shape", ())) != 2:
+    shape: tuple[int, ...] = getattr(values, "shape", ())
+    if len(shape) != 2:
         return score_vector(values, name, n_rows)
     if n_rows is not None:
         check_length(shape[0], n_rows, name)

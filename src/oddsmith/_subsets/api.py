@@ -18,7 +18,7 @@ from oddsmith._model import Model
 from oddsmith._options import read_count, read_number, y_or_data
 from oddsmith._resampling import find_metric, make_folds, per_row_inputs
 from oddsmith._results import read_only
-from oddsmith._subsets.job import Job, separation_message
+from oddsmith._subsets.job import Job, read_ridge, separation_message
 from oddsmith._subsets.results import CVSubsetPath, SubsetPath
 
 # In smaller data, the folds' threads would only wait for the interpreter.
@@ -79,7 +79,7 @@ def best_subset(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
         positive=positive, missing=missing, every_level=True,
     )  # fmt: skip
-    job = Job(problem, distribution, l2, standardize, thread_count(n_threads))
+    job = Job(problem, distribution, read_ridge(l2, standardize), thread_count(n_threads))
     return job.model(job.priced_size(price) if size is None else size)
 
 
@@ -129,7 +129,7 @@ def subset_path(
         X, y, family=family, weights=weights, offset=offset, intercept=intercept,
         positive=positive, missing=missing, every_level=True,
     )  # fmt: skip
-    job = Job(problem, distribution, l2, standardize, thread_count(n_threads))
+    job = Job(problem, distribution, read_ridge(l2, standardize), thread_count(n_threads))
     max_size = job.default_size if max_size is None else read_count(max_size, "max_size", 0)
     found = job.path(max_size)
     if job.is_separated(max_size):
@@ -188,14 +188,15 @@ def cv_subset_path(
         positive=positive, missing=missing, every_level=True, aligned=aligned,
     )  # fmt: skip
     splits = make_folds(problem, folds, seed, stratify)
-    job = Job(problem, distribution, l2, standardize, threads)
+    ridge = read_ridge(l2, standardize)
+    job = Job(problem, distribution, ridge, threads)
     limit = job.default_size if max_size is None else read_count(max_size, "max_size", 0)
     separated = []
     least = _THREADED_GAUSSIAN_VALUES if family == "gaussian" else _THREADED_VALUES
     at_once = threads if len(problem.y) * problem.matrix.n_columns >= least else 1
 
     def predict(training: Problem, held_out: Matrix) -> Floats:
-        fold = Job(training, distribution, l2, standardize, threads)
+        fold = Job(training, distribution, ridge, threads)
         columns, coef = fold.coefficients(fold.reach(limit))
         separated.append(fold.is_separated(limit))
         design = Design(held_out, problem.recipe.intercept, threads)

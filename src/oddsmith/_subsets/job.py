@@ -29,14 +29,18 @@ def separation_message(size: int | None) -> str:
     )
 
 
+def read_ridge(l2: Any, standardize: Any) -> tuple[float, Penalty]:
+    l2 = read_number(l2, "l2", 0, np.inf)
+    return l2, Penalty(0.0, standardize=read_flag(standardize, "standardize"))
+
+
 class Job:
     """`largest` bounds the size of a subset with independent columns."""
 
     def __init__(
-        self, problem: Problem, family: Family, l2: Any, standardize: Any, n_threads: int
+        self, problem: Problem, family: Family, ridge: tuple[float, Penalty], n_threads: int
     ) -> None:
-        self.problem, self.family, self.l2 = problem, family, read_number(l2, "l2", 0, np.inf)
-        penalty = Penalty(0.0, standardize=read_flag(standardize, "standardize"))
+        self.problem, self.family, (self.l2, penalty) = problem, family, ridge
         self.objective = Objective(problem, family, penalty, n_threads)
         self.search = Search(self.objective, self.l2)
         weights, intercept = self.objective.loss.row_weights, problem.recipe.intercept

@@ -111,7 +111,7 @@ def _fit(
     n_lam, folds = read_count(n_lam, "n_lam", 1, 100_000), read_count(folds, "folds", 2)
     n_threads, points = thread_count(n_threads), series.points
     lams = mean = se = None
-    if lam is None or (not isinstance(lam, float | int) and np.ndim(lam)):
+    if lam is None or (not isinstance(lam, (float, int)) and np.ndim(lam)):
         if lam is None:
             lam = default_grid(solver, n_lam)
         lams = read_only(np.unique(read_numbers(lam, "lam", 0, np.inf))[::-1])

@@ -19,6 +19,7 @@ from oddsmith._input.vectors import (
     weight_vector,
 )
 from oddsmith._kernels.columns import all_at_least
+from oddsmith._kernels.trend_squared import ones
 from oddsmith._matrix import Floats, Indices
 
 
@@ -59,12 +60,13 @@ class Series(NamedTuple):
 def read_series(y: Any, x: Any, weights: Any, missing: str) -> Series:
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
-    check_aligned(y=y, x=x, weights=weights)
+    if x is not None or weights is not None:
+        check_aligned(y=y, x=x, weights=weights)
     values = float_vector(read_column(y, "y"), "y")
     n = len(values)
     if not n:
         raise ValueError("y has no rows")
-    counts = np.ones(n) if weights is None else weight_vector(weights, n)
+    counts = ones(n) if weights is None else weight_vector(weights, n)
     if not all_at_least(values, -np.inf):
         absent = np.isnan(values)
         if missing == "raise" and absent.any():

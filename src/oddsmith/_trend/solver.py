@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith._errors import ConvergenceError
 from oddsmith._kernels.trend_barrier import minimise
 from oddsmith._kernels.trend_smoother import Smoother
-from oddsmith._kernels.trend_squared import extent, hodrick_prescott
+from oddsmith._kernels.trend_squared import extent, hodrick_prescott, power_of_two
 from oddsmith._kernels.trend_steps import fit_steps
 from oddsmith._matrix import Floats, Indices
 from oddsmith._trend.series import Points
@@ -26,11 +26,6 @@ class Curve(NamedTuple):
     values: Floats
     knots: Indices | None = None
     gap: float = 0.0
-
-
-def _power_of_two(size: float) -> float:
-    """Dividing by this is exact, so close positions keep their differences."""
-    return math.ldexp(0.5, math.frexp(size)[1]) if size else 1.0
 
 
 def _over(values: Floats, unit: float) -> Floats:
@@ -54,10 +49,10 @@ class Filter:
             )
         self.order = order
         self.y: Floats = y if count == len(y) else np.where(weights > 0, y, y[heaviest])
-        self.x_unit = _power_of_two((x.item(-1) / len(x) - x.item(0) / len(x)) * 1.5)
-        self.weight_unit = _power_of_two(weights.item(heaviest))
+        self.x_unit = power_of_two((x.item(-1) / len(x) - x.item(0) / len(x)) * 1.5)
+        self.weight_unit = power_of_two(weights.item(heaviest))
         self.x, self.weights = _over(x, self.x_unit), _over(weights, self.weight_unit)
-        self.y_unit = _power_of_two(largest)
+        self.y_unit = power_of_two(largest)
         self.level = y.item(heaviest) / self.y_unit
 
     def fit(self, lam: float) -> Curve:
@@ -100,7 +95,7 @@ class AbsoluteFilter(Filter):
         for _ in range(2):  # The second round removes the rounding of the first.
             polynomial, dual = self._polynomial(self.rest)
             self.rest -= polynomial
-        spread = _power_of_two(math.sqrt(self._mean(self.rest**2)))
+        spread = power_of_two(math.sqrt(self._mean(self.rest**2)))
         self.rest /= spread
         self.y_unit *= spread
         self.lam_unit = self.y_unit * self.weight_unit * self.x_unit**order

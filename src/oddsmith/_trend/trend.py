@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from oddsmith._display import Report, Reported, number
 from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_length, float_vector
-from oddsmith._kernels.trend_spline import interpolate
+from oddsmith._kernels.trend_spline import interpolate, is_finite_vector
 from oddsmith._matrix import Floats, Indices
 from oddsmith._plot.canvas import axes_or_new, literal, thinned
 from oddsmith._results import Frozen
@@ -60,8 +60,10 @@ class Trend(Frozen, Reported):
 
     def predict(self, x: Any) -> Floats:
         """Return the trend at any positions `x`. Beyond the data, the end pieces continue."""
-        at = as_numbers(read_positions(x), self._clock)
-        return interpolate(*self._solved, self.order, at)
+        if self._clock is not None or not is_finite_vector(x):
+            x = as_numbers(read_positions(x), self._clock)
+        nodes, values = self._solved
+        return interpolate(nodes, values, self.order, x)
 
     def plot(
         self, ax: Axes | None = None, *, y: Any = None, label: str | None = None, **style: Any
