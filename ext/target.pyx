@@ -1,12 +1,16 @@
 """What a solver aims at: a loss, and the intercepts from which to minimise it."""
 
 cimport cython
+cimport numpy as cnp
 from libc.math cimport log
 
+from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.loss cimport Loss
 
 from oddsmith._kernels.columns import weighted_sum
-from oddsmith._kernels.loss import Logit, Probit
+from oddsmith._kernels.loss import Gaussian, Logit, Probit
+
+cnp.import_array()
 
 
 @cython.final
@@ -38,3 +42,22 @@ def binary_target(y, weights, offset, str link):
     if offset is not None:
         start -= weighted_sum(offset, weights) / loss.total_weight
     return Target.__new__(Target, loss, start, 0.0, 4 * rate * (1 - rate))
+
+
+def gaussian_target(cnp.ndarray y not None, cnp.ndarray weights, offset, bint intercept):
+    y = cnp.PyArray_GETCONTIGUOUS(y if offset is None else y - offset)
+    cdef cnp.npy_intp i, n_rows = len(y)
+    if not (intercept and n_rows):
+        return Target.__new__(Target, Gaussian(y, weights), 0.0)
+    cdef cnp.ndarray centred = cnp.PyArray_SimpleNew(1, &n_rows, cnp.NPY_FLOAT64)
+    cdef Loss loss = Gaussian(centred, weights)
+    cdef const double* given = doubles(y, n_rows)
+    cdef double* out = doubles(centred, n_rows)
+    # Centring keeps the residuals' digits; going by way of one row makes a constant exact.
+    cdef double anchor = given[0 if weights is None else <Py_ssize_t>weights.argmax()]
+    for i in range(n_rows):
+        out[i] = given[i] - anchor
+    cdef double rest = <double>weighted_sum(centred, weights) / loss.total_weight
+    for i in range(n_rows):
+        out[i] -= rest
+    return Target.__new__(Target, loss, 0.0, anchor + rest)

@@ -30,6 +30,10 @@ def reading_rows(data: Data) -> Call:
     return together(given, one_read(data.X)) if isinstance(data.X, np.ndarray) else given
 
 
+def training_rows(data: Data) -> Call:
+    return handing_over(data.rows, None if data.y is data.rows else data.y, with_types=True)
+
+
 def one_read(values: Any) -> Call:
     """Visit an array's memory once. BLAS would leave its threads spinning for the next timing."""
     # Taking every other value of an array fetches all of its cache lines.

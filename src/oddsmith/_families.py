@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith._kernels import elementwise
 from oddsmith._kernels import loss as losses
 from oddsmith._kernels.columns import weighted_sum
-from oddsmith._kernels.target import Target, binary_target
+from oddsmith._kernels.target import Target, binary_target, gaussian_target
 from oddsmith._matrix import Floats
 
 if TYPE_CHECKING:
@@ -62,18 +62,7 @@ class Family:
 
 class Gaussian(Family):
     def target(self, problem: Problem, baseline: bool = True) -> Target:
-        y, weights = problem.y, problem.weights
-        if problem.offset is not None:
-            y = y - problem.offset
-        if not problem.recipe.intercept:
-            return Target(losses.Gaussian(y, weights), 0.0)
-        # Centring keeps the residuals' digits; going by way of one row makes a constant exact.
-        anchor = float(y[0 if weights is None else weights.argmax()])
-        y = y - anchor
-        loss = losses.Gaussian(y, weights)
-        rest = weighted_sum(y, weights) / loss.total_weight
-        y -= rest
-        return Target(loss, 0.0, anchor + rest)
+        return gaussian_target(problem.y, problem.weights, problem.offset, problem.recipe.intercept)
 
     def mean(self, eta: Floats) -> Floats:
         return eta

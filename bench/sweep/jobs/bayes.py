@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bench.spec import Contestant, Data, Entry
-from bench.sweep.floors import Call, handing_over, together
+from bench.sweep.floors import Call, handing_over, together, training_rows
 from bench.sweep.forms import VECTORS
 from bench.sweep.jobs.selection import DENSE, MAIN_FORMS, SMALL
 from bench.sweep.spec import Job
@@ -152,10 +152,6 @@ def means(name: str, data: Data) -> Entry:
 def copying(data: Data) -> Call:
     """Get the vector, and pass over it once into a new array."""
     return together(handing_over(data.y), np.asarray(data.y).copy)
-
-
-def training_rows(data: Data) -> Call:
-    return handing_over(data.rows, None if data.y is data.rows else data.y, with_types=True)
 
 
 def threshold(data: Data) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import training_rows
 from bench.sweep.spec import Job
 from bench.synthetic import with_ones
 from bench.workloads import glm
@@ -116,12 +117,13 @@ BY_FORMULA = (
 job = partial(Job, error=standardised_error)
 
 JOBS = [
-    job("glm-logit", fit, [glm.NEWTON, RUSTYSTATS, FASTGLM], BY_FORMULA),
+    job("glm-logit", fit, [glm.NEWTON, RUSTYSTATS, FASTGLM], BY_FORMULA, training_rows),
     job(
         "glm-gaussian",
         fit,
         [Contestant("sklearn", "sklearn", sklearn_gaussian, 1e-8), RUSTYSTATS, FASTGLM],
         BY_FORMULA,
+        floor=training_rows,
         family="gaussian",
     ),
     job(

@@ -13,3 +13,6 @@ class Target:
 def binary_target(
     y: Floats, weights: Floats | None, offset: Floats | None, link: str
 ) -> Target: ...
+def gaussian_target(
+    y: Floats, weights: Floats | None, offset: Floats | None, intercept: bool
+) -> Target: ...
