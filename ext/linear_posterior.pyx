@@ -20,20 +20,22 @@ cnp.import_array()
 cdef double MAX_INFLATION = 1e6
 
 
-def mix_of(cnp.ndarray root not None, cnp.ndarray mean not None):
-    """`root` is a matrix, or the diagonal of one."""
-    cdef Py_ssize_t i, p = len(mean), n = p + 1
-    cdef bint is_full = root.ndim == 2
+def mix_of(root, mean, Py_ssize_t p):
+    """`root` is a matrix, or the diagonal of one. A float stands for p equal values."""
+    cdef Py_ssize_t i, n = p + 1
+    cdef bint is_full = not isinstance(root, float) and root.ndim == 2
     result = np.zeros((n, n))
-    cdef const double* given = doubles(root, p * p if is_full else p)
-    cdef const double* centre = doubles(mean, p)
+    cdef const double* given = (
+        NULL if isinstance(root, float) else doubles(root, p * p if is_full else p)
+    )
+    cdef const double* centre = NULL if isinstance(mean, float) else doubles(mean, p)
     cdef double* mix = doubles(result, n * n)
     for i in range(p):
         if is_full:
             memcpy(mix + i * n, given + i * p, p * sizeof(double))
         else:
-            mix[i * n + i] = given[i]
-        mix[i * n + p] = -centre[i]
+            mix[i * n + i] = given[i] if given else <double>root
+        mix[i * n + p] = -(centre[i] if centre else <double>mean)
     mix[n * n - 1] = 1
     return result
 

@@ -18,6 +18,7 @@ kernels = [
   'evidence',
   'estimate',
   'firth',
+  'frozen',
   'gibbs',
   'gibbs_joint',
   'gram',

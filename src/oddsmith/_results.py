@@ -1,24 +1,15 @@
-"""What results share: they are read-only, pickle, and print as a table. No kernel is loaded."""
+"""What results share: they are read-only, pickle, and print as a table."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import islice
-from typing import Any, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from oddsmith._display import MAX_ROWS, Report, Reported
-
-_Array = TypeVar("_Array", bound=NDArray[Any])
-
-
-def read_only(array: _Array) -> _Array:
-    # As a keyword, `write` takes three times as long.
-    array.setflags(False)  # type: ignore[call-arg]
-    return array
+from oddsmith._kernels.frozen import lock_arrays
+from oddsmith._kernels.frozen import read_only as read_only
 
 
 class Frozen:
@@ -28,8 +19,8 @@ class Frozen:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            self.__dict__[name] = read_only(value) if isinstance(value, np.ndarray) else value
+        lock_arrays(state)
+        self.__dict__.update(state)
 
 
 def cell(value: Any) -> str:
@@ -43,9 +34,7 @@ class Result(Frozen, Reported):
     """Makes its arrays read-only, and prints the first rows of `_display`."""
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                read_only(value)
+        lock_arrays(self.__dict__)
 
     def _display(self) -> tuple[str, Iterable[Sequence[Any]]]:
         """Return a title and the rows of a table, the header first."""

@@ -152,9 +152,8 @@ def bootstrap(library: Any, data: Data) -> Any:
     return library.Bootstrap(REPLICATES, sampling_method="poisson").roc_auc(data.y, data.score)
 
 
-def ranking(data: Data) -> Call:
-    """Get the labels and scores, and put the scores in order."""
-    return together(handing_over(data.y, data.score), partial(np.sort, np.asarray(data.score)))
+def reading(data: Data) -> Call:
+    return handing_over(data.y, data.score)
 
 
 def copying(data: Data) -> Call:
@@ -176,7 +175,7 @@ spread = partial(job, forms=["C"], shapes=[*SHAPES[:2], (2_300_000, 2)], kinds=[
 classes = partial(brief, family="multinomial", forms=["C", "text labels"], extend=with_classes)
 
 JOBS = [
-    job("auc", *AUC, shapes=[(170, 6), (1_300, 6), *SHAPES[1:]], floor=ranking),
+    job("auc", *AUC, shapes=[(170, 6), (1_300, 6), *SHAPES[1:]], floor=reading),
     spread("auc-half-zero", *AUC, extend=partial(with_scores, lambda p: p * (p > np.median(p)))),
     spread("auc-tiny-scores", *AUC, extend=partial(with_scores, lambda p: p**60)),
     spread("auc-tenths", *AUC, extend=partial(with_scores, lambda p: p.round(1))),
@@ -188,7 +187,7 @@ JOBS = [
             scors(lambda m, d: m.roc_auc(d.y, d.score, weights=d.weights)),
             rapidstats(lambda m, d: m.roc_auc(d.y, d.score, d.weights)),
         ],
-        floor=ranking,
+        floor=reading,
         extend=with_extras,
     ),
     brief(
@@ -225,7 +224,7 @@ JOBS = [
             scors(lambda m, d: m.average_precision(d.y, d.score)),
             rapidstats(lambda m, d: m.average_precision(d.y, d.score)),
         ],
-        floor=ranking,
+        floor=reading,
     ),
     brief(
         "roc-ks",
@@ -273,7 +272,7 @@ JOBS = [
             lambda om, d: om.profit_curve(d.y, d.score, d.weights, gain_tp=1, cost_fp=0.25).profit
         ),
         [numpy(profits)],
-        floor=ranking,
+        floor=reading,
         extend=with_extras,
     ),
     job(

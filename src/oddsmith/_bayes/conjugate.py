@@ -271,7 +271,7 @@ def bayes_linear(
     require_memory(64.0 * size * size, f"the covariance of {size:,} coefficients")
     mean = _read_prior(prior_mean, "prior_mean", size, 1)
     root = _covariance_root(_read_prior(prior_cov, "prior_cov", size, 2), size)
-    mix, threads = mix_of(root, mean), thread_count(n_threads)
+    mix, threads = mix_of(root, mean, size), thread_count(n_threads)
     if read_flag(prior_only, "prior_only"):
         count, solution, squares = 0.0, np.diag(np.append(np.ones(size), -1)), 0.0
     else:
@@ -337,10 +337,10 @@ def _triangle(problem: Problem) -> Floats:
     return upper
 
 
-def _read_prior(value: Any, name: str, size: int, max_dimensions: int) -> Floats:
-    """Return a value for each coefficient, or for each pair of them."""
+def _read_prior(value: Any, name: str, size: int, max_dimensions: int) -> Floats | float:
+    """Return one value, or one for each coefficient, or for each pair of them."""
     if isinstance(value, (float, int)):
-        return np.array([read_number(value, name)] * size)
+        return read_number(value, name)
     array = np.asarray(value)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold numbers, not {array.dtype}")
@@ -354,8 +354,11 @@ def _read_prior(value: Any, name: str, size: int, max_dimensions: int) -> Floats
     return np.full(array.shape or size, array, np.float64)
 
 
-def _covariance_root(cov: Floats, size: int) -> Floats:
+def _covariance_root(cov: Floats | float, size: int) -> Floats | float:
     """Return a matrix whose product with its transpose is `cov`; for variances, its diagonal."""
+    if isinstance(cov, float) and cov >= 0:
+        return math.sqrt(cov)
+    cov = np.atleast_1d(cov)
     variances = cov.diagonal().copy() if cov.ndim == 2 else cov
     if not all_at_least(variances, 0):
         raise ValueError(f"prior_cov has a negative variance in place {variances.argmin()}")
