@@ -108,3 +108,14 @@ def test_the_prevalence_correction_undoes_rebalancing():
     assert om.correct_prevalence(0.5, trained=0.5, actual=0.25) == 0.25
     with pytest.raises(ValueError, match="actual must be above 0 and below 1"):
         om.correct_prevalence(P, trained=0.5, actual=3)
+
+
+@pytest.mark.parametrize("bad", [1 + 2**-52, -5e-324, np.nan, np.inf])
+@pytest.mark.parametrize("row", [0, 20_000, 40_002])
+def test_the_prevalence_correction_finds_any_value_that_is_no_probability(bad, row):
+    given = np.random.default_rng(0).random(80_006)[::2]
+    odds = given / (1 - given) / 9
+    assert_allclose(om.correct_prevalence(given, trained=0.5, actual=0.1), odds / (1 + odds))
+    given[row] = bad
+    with pytest.raises(ValueError, match=f"probability .* row {row}"):
+        om.correct_prevalence(given, trained=0.5, actual=0.1)

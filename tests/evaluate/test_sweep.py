@@ -57,6 +57,8 @@ SCORES = {
     "many ties": lambda r, n: r.normal(size=n).round(3),
     "half zero": lambda r, n: np.maximum(r.normal(size=n), 0),
     "skewed, with zeros": lambda r, n: r.random(n) ** 40 * (r.random(n) < 0.9),
+    "zeros and the extremes": lambda r, n: r.choice([0, 0, 5e-324, 1e-323, np.inf], n),
+    "zeros and infinities": lambda r, n: r.choice([0, np.inf], n),
     "crowded below one": lambda r, n: 1 - r.random(n) ** 20,
     "mostly infinite": lambda r, n: r.choice([-np.inf, 0.5, np.inf], n) * r.random(n),
     "few values, then many": lambda r, n: np.where(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import training_rows
 from bench.sweep.spec import Job
 from bench.synthetic import by_rows, with_ones
 from bench.workloads import selection
@@ -160,7 +161,13 @@ JOBS = [
         [Contestant("rustystats loop", "rustystats", rustystats_steps, 1e-5)],
         shapes=[(170, 6), (1_100, 13), (11_000, 9)],
     ),
-    job("stepwise-gaussian", partial(search, "stepwise"), [BACKWARD_LEAPS], **in_r),
+    job(
+        "stepwise-gaussian",
+        partial(search, "stepwise"),
+        [BACKWARD_LEAPS],
+        floor=training_rows,
+        **in_r,
+    ),
     job(
         "all-subsets-logit",
         partial(search, "all_subsets"),
@@ -168,7 +175,13 @@ JOBS = [
         shapes=[(170, 4), (1_100, 7), (11_000, 5)],
         real=("Mroz",),
     ),
-    job("all-subsets-gaussian", partial(search, "all_subsets"), [selection.LEAPS], **in_r),
+    job(
+        "all-subsets-gaussian",
+        partial(search, "all_subsets"),
+        [selection.LEAPS],
+        floor=training_rows,
+        **in_r,
+    ),
     job(
         "cross-validate-logit",
         validate,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bench.spec import Contestant, Data, Entry
+from bench.sweep.floors import training_rows
 from bench.sweep.jobs.selection import DENSE, MAIN_FORMS
 from bench.sweep.spec import Job
 
@@ -93,6 +94,7 @@ JOBS = [
                 family=family,
                 kinds=(*DENSE, "sparse"),
                 real=("Mroz", "HealthInsurance", "Fertility"),
+                floor=training_rows,
             ),
             job(f"subset-path-{name}", path, peers(True, 1), family=family, forms=("C", "pandas")),
             job(
