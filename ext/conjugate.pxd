@@ -21,6 +21,7 @@ cdef struct Sums:
 
 cdef class ConjugateModel(ResidualModel):
     cdef void* block
+    cdef Py_ssize_t room  # Its bytes.
     cdef Py_ssize_t* members  # Those read from the design, by output; then the packed, by length.
     cdef Py_ssize_t* places  # Of each coordinate among the members; -1 if it is not one.
     cdef Py_ssize_t n_members, n_read, n_chunks

@@ -12,6 +12,7 @@ from libc.string cimport memcpy, memset
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport aligned, resized
 from oddsmith._kernels.design cimport Selection
+from oddsmith._kernels.pages cimport in_huge_pages
 from oddsmith._kernels.passes cimport Sweep, new_sweep, sweep
 from oddsmith._kernels.penalty cimport Penalty
 from oddsmith._kernels.products cimport add_multiple
@@ -28,7 +29,6 @@ from oddsmith._kernels.simd cimport (
     less,
     load,
     magnitude,
-    prefetch_near,
     splat,
     store,
     total,
@@ -102,10 +102,13 @@ cdef void* carve(char** memory, Py_ssize_t n_bytes) noexcept nogil:
 cdef int allocate(ConjugateModel self, Py_ssize_t n_entries) except -1 nogil:
     cdef Py_ssize_t n_slices = (self.n_members + LANES - 1) // LANES, count = n_slices * LANES
     cdef Py_ssize_t n_vectors = 1 + self.n_chunks + (self.n_read > 0)
-    self.block = resized(self.block, 64 + n_slices * sizeof(Slice) + 12 * n_entries + 8 * (
+    cdef Py_ssize_t n_bytes = 64 + n_slices * sizeof(Slice) + 12 * n_entries + 8 * (
         4 * count + n_slices + self.size + self.n_read + n_vectors * self.length
         + self.n_outputs + 2
-    ))
+    )
+    if n_bytes > self.room:
+        self.block, self.room = resized(self.block, n_bytes * 5 // 4), n_bytes * 5 // 4
+        in_huge_pages(self.block, self.room)
     cdef char* memory = <char*>aligned(self.block)
     self.slices = <Slice*>carve(&memory, n_slices * sizeof(Slice))
     self.direction = <double*>carve(&memory, 8 * count)
@@ -189,9 +192,6 @@ cdef inline void pack_member(ConjugateModel self, Py_ssize_t i, Py_ssize_t place
     cdef double[8] fields = [0, 0, 0, 0, 0, 0, 1, 0]  # A `Slice`'s.
     cdef Column column
     if i >= 0:
-        column = self.likelihood.design.columns[self.columns[min(i + 8, self.size - 1)]]
-        prefetch_near(column.rows)
-        prefetch_near(column.values)
         memcpy(fields, &self.penalties[i], sizeof(Penalty))
         fields[4], fields[5] = self.coef[i], self.slopes[i]
         fields[6] = 1 / (self.diagonal[i] + self.penalties[i].l2)

@@ -13,11 +13,13 @@ from libc.string cimport memcpy
 
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport data_of, doubles
-from oddsmith._kernels.design cimport Design, selection_of
+from oddsmith._kernels.design cimport Design, Selection, selection_of
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.products cimport sum_of
 from oddsmith._kernels.quadratic cimport Quadratic
 from oddsmith._kernels.working_set cimport WorkingSet
+
+from oddsmith._kernels.design import picked
 
 cnp.import_array()
 
@@ -46,6 +48,8 @@ cdef struct Batch:
 cdef class Descent(WorkingSet):
     """The likelihood must have been evaluated near the starting point."""
 
+    cdef Design whole  # During a run, the likelihood may have only the candidates of it.
+    cdef cnp.ndarray twins
     cdef double first_value, objective, slack, wasted_passes
     cdef double* safe  # The best point evaluated so far.
     cdef bint unverified  # Some solutions rest on a rough Gram matrix alone.
@@ -53,12 +57,11 @@ cdef class Descent(WorkingSet):
 
     def __init__(self, Likelihood likelihood not None, cnp.ndarray penalties not None):
         super().__init__(likelihood, penalties)
-        self.first_value, self.n_exact = likelihood.value, 2
+        self.whole, self.first_value, self.n_exact = likelihood.design, likelihood.value, 2
 
     def beware(self, cnp.ndarray twins not None):
         """Take a mask of the columns that nearly equal another."""
-        self.residual.twins = <char*>data_of(twins, cnp.NPY_BOOL, self.likelihood.design.n_columns)
-        self.owners.append(twins)
+        self.twins = twins
 
     def run(
         self, cnp.ndarray columns not None, cnp.ndarray lams not None,
@@ -70,8 +73,30 @@ cdef class Descent(WorkingSet):
         and the coefficients and gradients of all columns. Returns the losses, excesses,
         coefficients and gradients, the rows' slopes if wanted, and how many lambdas were solved.
         """
+        cdef Design design = self.whole
+        cdef Selection chosen = selection_of(design, columns), local = chosen
+        cdef Py_ssize_t n_values = design.n_rows * (design.n_columns - design.n_sparse)
+        if chosen.count < design.n_columns:
+            design.cache(chosen)
+        elif len(lams) > 18 and n_values <= WORTH_COPYING and not self.likelihood.loss.quadratic:
+            design.cache_room = n_values
+            design.cache(chosen)
+        twins = self.twins
+        if design.n_sparse and 2 * chosen.count <= design.n_columns and not design.by_rows:
+            design = picked(design, columns)
+            local, twins = design.everything, None if twins is None else twins[columns]
+        self.residual.twins = <char*>data_of(twins, cnp.NPY_BOOL, design.n_columns)
+        self.likelihood.design = design
+        try:
+            self.choose_from(chosen, local, eager)
+            return self.solve_all(lams, tolerances, past, wants_slopes)
+        finally:
+            self.likelihood.design = self.whole
+
+    cdef tuple solve_all(
+        self, cnp.ndarray lams, cnp.ndarray tolerances, tuple past, bint wants_slopes
+    ):
         cdef Py_ssize_t t, solved, count = len(lams) + 2, n_outputs = self.likelihood.loss.n_outputs
-        self.choose_from(selection_of(self.likelihood.design, columns), eager)
         table = np.empty((count, 4))
         coef = np.empty((count, n_outputs, self.columns.count))
         gradient = np.empty((count, n_outputs, self.columns.count))
@@ -90,13 +115,6 @@ cdef class Descent(WorkingSet):
         exchange(self, batch, past, 0, False)
         work = np.empty(2 * self.n_slots)
         self.safe, self.unverified = doubles(work, len(work)), False
-        cdef Design design = self.likelihood.design
-        cdef Py_ssize_t n_values = design.n_rows * (design.n_columns - design.n_sparse)
-        if self.columns.count < design.n_columns:
-            design.cache(self.columns)
-        elif count > 20 and n_values <= WORTH_COPYING and not self.likelihood.loss.quadratic:
-            design.cache_room = n_values
-            design.cache(self.columns)
         with nogil:
             solved = solve_batch(self, batch)
             if self.unverified and not (solved == count - 2 and verify(self, batch)):
@@ -110,7 +128,7 @@ cdef class Descent(WorkingSet):
 
 cdef int exchange(Descent self, Batch batch, tuple past, Py_ssize_t first, bint keep) except -1:
     """Copy `past` into the batch's two solutions from `first` or, to `keep` them, the other way."""
-    cdef Py_ssize_t t, j, at, width = self.likelihood.design.n_columns
+    cdef Py_ssize_t t, j, at, width = self.whole.n_columns
     cdef Py_ssize_t n_rows = 2 * self.likelihood.loss.n_outputs
     cdef double* whole_coef = doubles(past[2], n_rows * width)
     cdef double* whole_gradient = doubles(past[3], n_rows * width)
@@ -123,7 +141,7 @@ cdef int exchange(Descent self, Batch batch, tuple past, Py_ssize_t first, bint 
             batch.points[t].lam, batch.points[t].loss = past[0][t], past[1][t]
     for t in range(n_rows):
         for j in range(self.columns.count):
-            at = t * width + self.columns.ids[j]
+            at = t * width + self.chosen.ids[j]
             if keep:
                 whole_coef[at], whole_gradient[at] = coef[j], gradient[j]
             else:

@@ -20,6 +20,7 @@ cdef extern from "always_inline.h":
 
 include "design_blocks.pxi"
 include "design_levels.pxi"
+include "design_picked.pxi"
 
 cdef enum:
     FEW = 32  # Up to this many columns, starting a tile costs more than a long one's cache misses.

@@ -14,7 +14,8 @@ cdef class WorkingSet:
     cdef bint uses_gram, insists_on_gram, eager
     cdef bint crowded  # Some violators had to wait.
     # The candidates. These arrays have a slot for each output and candidate.
-    cdef Selection columns
+    cdef Selection chosen  # Among all columns.
+    cdef Selection columns  # In the likelihood's design, which may have no others.
     cdef Py_ssize_t n_slots
     cdef Penalty* units  # The candidates' own rows of `penalties`.
     cdef double entries_per_column
@@ -25,7 +26,7 @@ cdef class WorkingSet:
     cdef double gain, remaining  # What the last descent gained, and what it left of the model's.
     cdef object owners
 
-    cdef int choose_from(self, Selection columns, bint eager) except -1
+    cdef int choose_from(self, Selection chosen, Selection columns, bint eager) except -1
     cdef double total_penalty(self, const double* coef) noexcept nogil
     cdef int grow(self) except -1 nogil
     cdef int misses_any(self) except -1 nogil

@@ -5,7 +5,7 @@ import numpy as np
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from oddsmith._kernels.arrays cimport data_of, doubles, indices
 from oddsmith._kernels.compressed cimport first_at_least
@@ -24,7 +24,7 @@ cdef class WorkingSet:
     """`penalties` has a row (l1, l2, lower, upper) for each column, at lambda = 1."""
 
     def __init__(self, Likelihood likelihood not None, cnp.ndarray penalties not None):
-        self.likelihood, self.owners = likelihood, [penalties, None, None]
+        self.likelihood, self.owners = likelihood, [penalties, None, None, None]
         self.penalties = <Penalty*>doubles(penalties, 4 * likelihood.design.n_columns)
         self.gram, self.residual = GramModel(likelihood), ConjugateModel(likelihood)
         self.model, self.uses_gram = <void*>self.gram, True
@@ -37,13 +37,13 @@ cdef class WorkingSet:
         result = np.empty(model.size, np.intp)
         cdef Py_ssize_t* out = indices(result, model.size)
         for i in range(model.size):
-            out[i] = model.coordinates[i] % self.likelihood.design.n_columns
+            out[i] = self.chosen.ids[model.slots[i] % self.chosen.count]
         return result
 
-    cdef int choose_from(self, Selection columns, bint eager) except -1:
+    cdef int choose_from(self, Selection chosen, Selection columns, bint eager) except -1:
         """Take new, sorted candidates, which include the members. `eager` admits all at once."""
         cdef Quadratic model = <Quadratic>self.model
-        cdef Py_ssize_t i, place, column, n_columns = self.likelihood.design.n_columns
+        cdef Py_ssize_t i, output, place, column, n_columns = self.likelihood.design.n_columns
         self.columns, self.eager = columns, eager
         self.n_slots = self.likelihood.loss.n_outputs * columns.count
         self.owners[1] = np.zeros(self.n_slots, np.bool_)
@@ -51,18 +51,23 @@ cdef class WorkingSet:
         self.owners[2] = np.empty((columns.count, 4))
         self.units = <Penalty*>doubles(self.owners[2], 4 * columns.count)
         for i in range(columns.count):
-            self.units[i] = self.penalties[columns.ids[i]]
+            self.units[i] = self.penalties[chosen.ids[i]]
         cdef Plan plan
         self.likelihood.design.plan(columns, 1, &plan)
         free(plan.columns)
         self.entries_per_column = plan.entries / max(plan.count, 1)
         for i in range(model.size):
-            column = model.coordinates[i] % n_columns
-            place = first_at_least(<const int64_t*>columns.ids, 0, columns.count, column)
-            if place == columns.count or columns.ids[place] != column:
+            output = model.slots[i] // self.chosen.count
+            column = self.chosen.ids[model.slots[i] % self.chosen.count]
+            place = first_at_least(<const int64_t*>chosen.ids, 0, chosen.count, column)
+            if place == chosen.count or chosen.ids[place] != column:
                 raise ValueError("the candidates must include the working set")
-            model.slots[i] = model.coordinates[i] // n_columns * columns.count + place
+            model.slots[i] = output * chosen.count + place
+            model.coordinates[i] = output * n_columns + columns.ids[place]
             self.admitted[model.slots[i]] = True
+        self.owners[3] = np.empty(chosen.count, np.intp)
+        self.chosen = Selection(indices(self.owners[3], chosen.count), chosen.count)
+        memcpy(<void*>self.chosen.ids, chosen.ids, chosen.count * sizeof(Py_ssize_t))
         return 0
 
     cdef double total_penalty(self, const double* coef) noexcept nogil:

@@ -1,4 +1,4 @@
-from oddsmith._matrix import Floats, Matrix
+from oddsmith._matrix import Floats, Indices, Matrix
 
 class Design:
     n_rows: int
@@ -21,3 +21,5 @@ class Design:
     @property
     def shift(self) -> Floats: ...
     def unshift(self, coef: Floats, width: int) -> Floats: ...
+
+def picked(design: Design, columns: Indices) -> Design: ...
