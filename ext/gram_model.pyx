@@ -99,7 +99,7 @@ cdef class GramModel(Quadratic):
             # A tied column would enter again, unless the others reach their optimum first.
             return SWEEP_NONE if self.has_ties else SWEEP_KINKS
         # While many coordinates change sides, a sweep is cheaper than updating the factor.
-        if flips > 2 + self.factor.size // 64 and self.rounds < 12:
+        if flips > 8 + self.factor.size // 8 and self.rounds < 12:
             self.remaining = INFINITY
             return SWEEP_ALL
         if flips == 0 and self.remaining <= self.tolerance:
