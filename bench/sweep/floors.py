@@ -34,6 +34,11 @@ def training_rows(data: Data) -> Call:
     return handing_over(data.rows, None if data.y is data.rows else data.y, with_types=True)
 
 
+def one_copy(vector: Any) -> Call:
+    """Pass once over an array or a pandas Series, into a new array."""
+    return vector.copy if isinstance(vector, np.ndarray) else lambda: vector.to_numpy().copy()
+
+
 def one_read(values: Any) -> Call:
     """Visit an array's memory once. BLAS would leave its threads spinning for the next timing."""
     # Taking every other value of an array fetches all of its cache lines.

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bench.spec import Contestant, Data, Entry
-from bench.sweep.floors import Call, handing_over, together, training_rows
+from bench.sweep.floors import handing_over, one_copy, training_rows
 from bench.sweep.forms import VECTORS
 from bench.sweep.jobs.selection import DENSE, MAIN_FORMS, SMALL
 from bench.sweep.spec import Job
@@ -149,11 +149,6 @@ def means(name: str, data: Data) -> Entry:
     return partial(getattr(om, name), data.y, sd=10.0), np.asarray
 
 
-def copying(data: Data) -> Call:
-    """Get the vector, and pass over it once into a new array."""
-    return together(handing_over(data.y), np.asarray(data.y).copy)
-
-
 def threshold(data: Data) -> float:
     return 10 * np.sqrt(2 * np.log(len(data.y)))
 
@@ -240,7 +235,7 @@ JOBS = [
             partial(means, name),
             numpy(peer),
             real=(),
-            floor=copying,
+            floor=lambda data: one_copy(data.y),
         )
         for name, peer in FORMULAS.items()
     ),

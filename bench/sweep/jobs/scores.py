@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from bench.spec import Contestant, Data, Entry
-from bench.sweep.floors import Call, handing_over, together
+from bench.sweep.floors import Call, handing_over, one_copy
 from bench.sweep.forms import VECTORS
 from bench.sweep.spec import Job
 from bench.workloads import roc
@@ -154,10 +154,6 @@ def bootstrap(library: Any, data: Data) -> Any:
 
 def reading(data: Data) -> Call:
     return handing_over(data.y, data.score)
-
-
-def copying(data: Data) -> Call:
-    return together(handing_over(data.score), np.asarray(data.score).copy)
 
 
 AUC = (
@@ -325,6 +321,6 @@ JOBS = [
         "correct-prevalence",
         ours(lambda om, d: om.correct_prevalence(d.score, trained=0.5, actual=0.1)),
         [numpy(corrected)],
-        floor=copying,
+        floor=lambda data: one_copy(data.score),
     ),
 ]
