@@ -23,7 +23,7 @@ from oddsmith._kernels.simd cimport LANES, larger, largest, load_some, splat, ve
 
 # Dependent columns get this pivot share. The long step that results ends when one of them is 0.
 cdef double LEAST_PIVOT = 1e-10
-cdef double RELIABLE_PIVOT = 1e-7
+cdef double RELIABLE_PIVOT = 1e-7, NEAR_TIE = 1e-4
 
 
 cdef class GramModel(Quadratic):
@@ -96,8 +96,10 @@ cdef class GramModel(Quadratic):
     cdef int accelerate(self, double gain, Py_ssize_t flips) except -1 nogil:
         if self.rounds == 0:
             self.remaining = self.last_gain = INFINITY
-            # A tied column would enter again, unless the others reach their optimum first.
-            return SWEEP_NONE if self.has_ties else SWEEP_KINKS
+            # A tied column, or nearly one, would enter unless the others reach their optimum first.
+            if self.has_ties or self.factor.smallest_pivot < NEAR_TIE:
+                return SWEEP_NONE
+            return SWEEP_KINKS
         # While many coordinates change sides, a sweep is cheaper than updating the factor.
         if flips > 8 + self.factor.size // 8 and self.rounds < 12:
             self.remaining = INFINITY
