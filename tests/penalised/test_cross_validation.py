@@ -200,3 +200,13 @@ def test_a_missing_value_is_named_by_its_own_row(family):
     X[123, 1] = np.nan
     with pytest.raises(ValueError, match=r"column 1 of X.*row 123"):
         om.cv_path(X, y, family=family)
+
+
+@pytest.mark.parametrize("dtype", [">i2", "f4", "U3", "S3", "T", "O", "M8[D]"])
+def test_fold_labels_of_any_type_are_numbered_as_they_appear(dtype):
+    X = np.random.default_rng(0).normal(size=(30, 3))
+    labels = np.tile([7, 0, 120], 10).astype(dtype)
+    if dtype == "f4":
+        labels[4] = -0.0
+    curve = om.cv_path(X[:, 1:], X[:, 0], family="gaussian", folds=labels, keep=True)
+    assert curve.fold_ids.tolist() == [0, 1, 2] * 10

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from bench.spec import Contestant, Data, Entry
-from bench.sweep.floors import handing_over
 from bench.sweep.forms import FORMS
 from bench.sweep.jobs.glm import standardised_error
 from bench.sweep.jobs.scoring import add_coef, class_numbers, sklearn_predict
@@ -162,6 +161,5 @@ JOBS = [
         [Contestant("sklearn", "sklearn", sklearn_regress)],
         family="gaussian",
         extend=add_coef,
-        floor=lambda data: handing_over(data.rows, with_types=True),
     ),
 ]

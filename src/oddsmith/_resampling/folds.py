@@ -107,7 +107,7 @@ def _is_not_ids(folds: Any) -> bool:
 
 def numbered(labels: NDArray[Any]) -> Indices:
     """Number labels in order of first appearance, so that their spelling does not matter."""
-    if labels.dtype == object:
+    if labels.dtype.kind in "OT":
         return number_objects(labels)[0].astype(np.intp)
     if labels.dtype.kind == "f":  # Equal numbers get equal bytes.
         labels = labels.astype(np.float64) + 0.0
