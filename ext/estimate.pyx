@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 from oddsmith._kernels.arrays cimport doubles
 from oddsmith._kernels.attempt cimport Attempt
 from oddsmith._kernels.design cimport Design
+from oddsmith._kernels.frozen cimport read_only
 from oddsmith._kernels.loss cimport Loss
 
 from oddsmith._errors import ConvergenceError, require_memory
@@ -143,11 +144,6 @@ def with_fields(type kind not None, dict fields not None):
     return result
 
 
-cdef cnp.ndarray read_only(cnp.ndarray array):
-    cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
-    return array
-
-
 cpdef null_intercepts(target):
     """Fit the intercepts alone. Without an offset, the target's start is that fit already."""
     cdef Loss loss = <Loss?>target.loss
@@ -175,7 +171,7 @@ def first_estimate(
             48.0 * size * size, f"an unpenalised fit of {size:,} coefficients",
             "; om.path and om.elastic_net need no such matrix",
         )
-    # Asking the system for its cores would cost a fit this small, which has one task, 2%.
+    # Threads would not help a fit this small, and asking the system for its cores costs it 2%.
     if n_threads is None and not firth and <double>loss.n_rows * (size + 20) * max(size, 4) < 48e4:
         n_threads = 1
     else:

@@ -5,13 +5,13 @@ import inspect
 import re
 import sys
 import textwrap
-from functools import cached_property
 from pathlib import Path
 
 from docstring_parser import numpydoc
 
 import oddsmith
 import oddsmith.sklearn
+from oddsmith._lazy import lazy
 
 # Page -> its title, and the modules whose public names it holds.
 TOPICS = {
@@ -148,8 +148,8 @@ def describe_class(name, cls, faults):
             method = getattr(cls, member)
             methods.append(f"### `{label}`")
             methods += describe_call(label, method, parse(label, method, faults), faults)
-        elif member not in listed and isinstance(value, property | cached_property):
-            getter = value.fget if isinstance(value, property) else value.func
+        elif member not in listed and isinstance(value, property | lazy):
+            getter = value.fget if isinstance(value, property) else value.compute
             attributes.append(
                 ([member], returned(getter), parse(label, getter, faults).description)
             )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from oddsmith._families import Family, find_family
 from oddsmith._input import Recipe
 from oddsmith._input.factors import plain
 from oddsmith._kernels.scores import labels_by_sign
+from oddsmith._lazy import lazy
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import Frozen, read_only
@@ -234,15 +234,15 @@ class Model(Frozen, Described):
     def _has_baseline(self) -> bool:
         return self.coef.ndim == 2 and self.coef.shape[1] < len(self.classes or ())
 
-    @cached_property
+    @lazy
     def _weights(self) -> Floats:
         return self._by_output(self.coef if self._finite is None else self._finite)
 
-    @cached_property
+    @lazy
     def _scorer(self) -> Callable[..., Any]:
         return self.recipe.row_scorer(self._weights.T if self.coef.ndim == 2 else self._weights[0])
 
-    @cached_property
+    @lazy
     def _direction_scorer(self) -> Callable[..., Any]:
         assert self._direction is not None
         direction = self._by_output(self._direction).T

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from oddsmith._kernels.gram import weighted_gram
 from oddsmith._kernels.linear_posterior import mix_of, solve_gram, to_scales, to_user
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.spread import predictor_covariances
+from oddsmith._lazy import lazy
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._model import Model
@@ -70,13 +70,13 @@ class LinearPosterior(Model):
     _root: Floats  # Its product with its transpose is the posterior's scale matrix.
     _totals: Floats | None = None  # Of the response. A file of format version 1 has none.
 
-    @cached_property
+    @lazy
     def cov(self) -> Floats:
         """The posterior covariance; infinite when `df` is 2 or less."""
         scale = self._root @ self._root.T
         return read_only(scale * np.where(scale != 0, self._inflation, 0))
 
-    @cached_property
+    @lazy
     def sd(self) -> Floats:
         """The posterior standard deviations."""
         return read_only(self._sd(self._marginals))

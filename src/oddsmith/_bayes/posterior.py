@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from oddsmith._families import Family
 from oddsmith._glm.table import Table
 from oddsmith._input import Recipe
 from oddsmith._kernels.pool import thread_count
+from oddsmith._lazy import lazy
 from oddsmith._linear import linear_predictors
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Described, Model, check_prediction_type, label_array
@@ -77,18 +77,18 @@ class Posterior(Frozen, Described):
     _family: Family
     _column_sd: Floats
 
-    @cached_property
+    @lazy
     def coef(self) -> Floats:
         """The posterior means."""
         return read_only(np.asarray(self._pooled.mean(axis=0)))
 
-    @cached_property
+    @lazy
     def sd(self) -> Floats:
         """The posterior standard deviations."""
         unit = np.ldexp(1.0, np.frexp(np.ptp(self._pooled, axis=0))[1])  # Squares could overflow.
         return read_only(np.asarray(unit * (self._pooled / unit).std(axis=0, ddof=1)))
 
-    @cached_property
+    @lazy
     def inclusion(self) -> Floats:
         """Under the spike and slab, each term's posterior probability of not being zero."""
         if self.prior != "spike_slab":
@@ -257,7 +257,7 @@ class Posterior(Frozen, Described):
     def _pooled(self) -> Floats:
         return self.draws.reshape(-1, self.draws.shape[2])
 
-    @cached_property
+    @lazy
     def _by_term(self) -> Floats:
         return np.ascontiguousarray(self._pooled.T)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from oddsmith._evaluate.profit import ProfitCurve, payoff_matrix
 from oddsmith._kernels import curve_sums, sweep
 from oddsmith._kernels.judged import binary_rows, score_vector, threads_for
 from oddsmith._kernels.pool import thread_count
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Mask
 from oddsmith._options import read_number
 from oddsmith._results import Result, read_only
@@ -84,12 +84,12 @@ class Roc(Result):
         """The share of rows that are positive."""
         return self.n_positive / self.n_rows
 
-    @cached_property
+    @lazy
     def fpr(self) -> Floats:
         """The false positive rate, 1 - specificity."""
         return read_only(self.fp / self.n_negative)
 
-    @cached_property
+    @lazy
     def tpr(self) -> Floats:
         """The true positive rate, or sensitivity."""
         return read_only(self.tp / self.n_positive)
@@ -104,7 +104,7 @@ class Roc(Result):
         """`tpr`, by its name in the gain curve, which draws it against `depth`."""
         return self.tpr
 
-    @cached_property
+    @lazy
     def precision(self) -> Floats:
         """The share of predicted positives that are positive; 1 at the first point, by custom."""
         precision = self.tp + self.fp
@@ -112,12 +112,12 @@ class Roc(Result):
         np.divide(self.tp[1:], precision[1:], out=precision[1:])
         return read_only(precision)
 
-    @cached_property
+    @lazy
     def depth(self) -> Floats:
         """The share of all rows that are predicted positive."""
         return read_only((self.tp + self.fp) / self.n_rows)
 
-    @cached_property
+    @lazy
     def lift(self) -> Floats:
         """Precision as a multiple of the prevalence; NaN at the first point."""
         lift = self.precision / self.prevalence
@@ -129,12 +129,12 @@ class Roc(Result):
         """The mean, over the positive rows, of the precision at the row's score."""
         return curve_sums.average_precision(self.tp, self.fp)
 
-    @cached_property
+    @lazy
     def ks(self) -> float:
         """The Kolmogorov-Smirnov distance between the two classes' scores, max |tpr - fpr|."""
         return curve_sums.widest_gap(self.tp, self.fp)
 
-    @cached_property
+    @lazy
     def auc_variance(self) -> float:
         """DeLong's estimate of the variance of `auc`, with weights read as counts."""
         return auc_variance(self.tp, self.fp, self.auc)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from oddsmith._glm import diagnostics
 from oddsmith._glm.training import Training
 from oddsmith._kernels.elementwise import row_lengths
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats
 from oddsmith._model import Model
 from oddsmith._results import read_only
@@ -73,7 +73,7 @@ class Fit(Model):
     _weights_column: str | None = None
     _cluster_column: str | None = None
 
-    @cached_property
+    @lazy
     def se(self) -> Floats:
         """Standard errors, shaped as `coef`: NaN where aliased, infinite where separated."""
         se = row_lengths(self._checked_root())
@@ -83,7 +83,7 @@ class Fit(Model):
             se = np.where(np.isfinite(self.coef), se, np.abs(self.coef))
         return read_only(se)
 
-    @cached_property
+    @lazy
     def cov(self) -> Floats:
         """The coefficients' covariance, class by class; NaN where there is no finite estimate."""
         root = self._checked_root()
@@ -366,7 +366,7 @@ class Fit(Model):
         """
         return diagnostics.cooks_distance(Training(self, data, y, weights, offset, n_threads))
 
-    @cached_property
+    @lazy
     def _labels(self) -> tuple[str, ...]:
         """A name for each row of `cov`."""
         if self.coef.ndim == 1:
@@ -380,7 +380,7 @@ class Fit(Model):
             return None
         return self.n_clusters - 1 if self.n_clusters else self.df_residual
 
-    @cached_property
+    @lazy
     def _cancels(self) -> bool:
         """Whether the terms cancel so far that their sum loses digits, as raw powers do.
 

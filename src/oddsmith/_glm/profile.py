@@ -8,7 +8,6 @@ the remaining coefficients have no finite estimate.
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from oddsmith._errors import ConvergenceError
 from oddsmith._glm.training import Training
 from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.likelihood import Likelihood
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Indices
 
 _MAX_STEPS = 300
@@ -170,7 +170,7 @@ class Profile:
             return min(points, key=lambda point: point.value, default=None)
         return next(points, None)
 
-    @cached_property
+    @lazy
     def _other_ridges(self) -> list[Floats]:
         """Starts on both sides of the optimum, along the few axes that the data hardly decide."""
         from scipy.linalg import eigh
@@ -181,7 +181,7 @@ class Profile:
         steps = (axes[:, weak] / np.sqrt(shares[weak])).T
         return [self.best + side * step for step in steps for side in (-6, 6)]
 
-    @cached_property
+    @lazy
     def _whole(self) -> tuple[Surface, Floats]:
         """The likelihood with the separated rows, and its Hessian at zero."""
         likelihood = Likelihood(self.found.basis.design, self.loss)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from oddsmith._kernels.estimate import with_fields
 from oddsmith._kernels.pool import thread_count
 from oddsmith._kernels.scan import Outcome
 from oddsmith._kernels.wald import ratios
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Matrix
 from oddsmith._results import Frozen, read_only
 
@@ -57,17 +57,17 @@ class Scan(Frozen, Reported):
     positive: Any
     _names: tuple[str, ...] | None
 
-    @cached_property
+    @lazy
     def names(self) -> tuple[str, ...]:
         """The markers' column names, or x0, x1 and so on."""
         return self._names or tuple(f"x{j}" for j in range(len(self.coef)))
 
-    @cached_property
+    @lazy
     def statistic(self) -> Floats:
         """Wald's z, or t for the Gaussian family."""
         return read_only(ratios(self.coef, self.se))
 
-    @cached_property
+    @lazy
     def p_value(self) -> Floats:
         """Two-sided, and not adjusted for the number of markers."""
         return read_only(two_sided(self.statistic, self.df_residual))

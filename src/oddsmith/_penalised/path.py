@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from oddsmith._kernels.design import Design
 from oddsmith._kernels.passes import multiply
 from oddsmith._kernels.path_losses import deviances
 from oddsmith._kernels.pool import parallel_map, thread_count
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Indices
 from oddsmith._model import Model, check_prediction_type, label_array
 from oddsmith._options import read_number
@@ -75,7 +75,7 @@ class Path(Frozen, Reported):
         """The coefficients' names, with the intercept first."""
         return self.recipe.names
 
-    @cached_property
+    @lazy
     def coef(self) -> csr_array[np.float64]:
         """A row per lambda, aligned with `names`. Multinomial: each name's classes in turn."""
         from scipy.sparse import csr_array
@@ -102,7 +102,7 @@ class Path(Frozen, Reported):
             return np.zeros(len(self.lam))
         return np.maximum(1 - self.deviance / self.null_deviance, 0)
 
-    @cached_property
+    @lazy
     def df(self) -> Floats:
         """Degrees of freedom: the rank of the columns in use, or ridge's hat matrix's trace."""
         start, n_outputs = int(self.recipe.intercept), self._coef.shape[2]
@@ -224,11 +224,11 @@ class Path(Frozen, Reported):
 
         return describe_path(self)
 
-    @cached_property
+    @lazy
     def _solutions(self) -> Solutions:
         return Solutions(self._columns, self._coef, self.deviance, self.optimality)
 
-    @cached_property
+    @lazy
     def _probe(self) -> Floats:
         """An exaggerated fit, which uses every column: where it is finite, all real ones are."""
         size = 1e20 * float(np.abs(self._coef).max(initial=1))

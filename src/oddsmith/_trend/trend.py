@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from oddsmith._display import Report, Reported, number
 from oddsmith._input.columns import read_column
 from oddsmith._input.vectors import check_length, float_vector
 from oddsmith._kernels.trend_spline import interpolate, is_finite_vector
+from oddsmith._lazy import lazy
 from oddsmith._matrix import Floats, Indices
 from oddsmith._plot.canvas import axes_or_new, literal, thinned
 from oddsmith._results import Frozen
@@ -92,7 +92,7 @@ class Trend(Frozen, Reported):
         ax.legend()
         return ax
 
-    @cached_property
+    @lazy
     def _solved(self) -> tuple[Floats, Floats]:
         return as_numbers(self.x[self._nodes], self._clock), self.fitted[self._nodes]
 

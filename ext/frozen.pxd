@@ -1,0 +1,1 @@
+cpdef read_only(array)
