@@ -11,6 +11,7 @@ from libc.string cimport memcpy, memset
 cimport oddsmith._kernels.pool as pool
 from oddsmith._kernels.arrays cimport doubles, resized
 from oddsmith._kernels.design cimport Design
+from oddsmith._kernels.simd cimport prefetch_near
 from oddsmith._kernels.storage cimport Column, entry, value_at
 
 cnp.import_array()
@@ -18,7 +19,8 @@ cnp.import_array()
 cdef enum:
     BAND = 1024
     CHUNK_ROWS = 4096
-    MAX_CHUNKS = 16
+    MAX_CHUNKS = 8
+    AHEAD = 8  # Rows between fetching a slot, fetching its cell, and adding to that.
 
 cdef struct Fingerprint:
     uint64_t low, high
@@ -124,6 +126,11 @@ cdef inline int add_cell(Table* table, Cell cell) except -1 nogil:
     return 0
 
 
+cdef inline void fetch_cells(const Table* table, const Fingerprint* prints) noexcept nogil:
+    prefetch_near(table.slots + (prints[2 * AHEAD].low & (table.room - 1)))
+    prefetch_near(table.cells + table.slots[prints[AHEAD].low & (table.room - 1)] - 1)
+
+
 cdef int count_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogil:
     cdef Job job = (<Job*>context)[0]
     cdef Table table = Table(NULL, NULL, 0, 0)
@@ -137,6 +144,8 @@ cdef int count_chunk(void* context, Py_ssize_t chunk, int slot) except -1 nogil:
             start, stop = band * job.band_rows, min((band + 1) * job.band_rows, job.n_rows)
             take_prints(&job, band, start, stop, prints)
             for i in range(start, stop):
+                if table.count > 1000 and i + 2 * AHEAD < stop:
+                    fetch_cells(&table, prints + i - start)
                 weight, y = job.weights[i] if job.weights else 1, job.y[i]
                 add_cell(&table, Cell(prints[i - start], weight * y, weight * (1 - y)))
     finally:

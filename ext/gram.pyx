@@ -33,7 +33,7 @@ cdef extern from "always_inline.h":
 cdef enum:
     MAX_CHUNKS = 32
     MAX_FETCHES = 4096
-    CACHED = 100000  # Up to this many values are likely to be in cache already.
+    CACHED = 400000  # Up to this many values are likely to be in cache already.
     PACKED_STEP = PANEL_ROWS + 8  # Doubles' room between packed columns.
     TASK_WORK = 400000  # Multiplications that make a task worth handing to another thread.
 

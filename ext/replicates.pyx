@@ -8,6 +8,7 @@ from libc.string cimport memcpy
 
 from oddsmith._kernels.arrays cimport data_of, doubles
 from oddsmith._kernels.design cimport Design
+from oddsmith._kernels.draws cimport count_draws
 from oddsmith._kernels.likelihood cimport Likelihood
 from oddsmith._kernels.loss cimport Loss
 from oddsmith._kernels.newton cimport Newton, Status
@@ -47,15 +48,13 @@ def refit(
     return result
 
 
-def tally(cnp.ndarray drawn not None):
-    """Count how often each row of `drawn` holds each number below its length."""
-    cdef Py_ssize_t i, k, count = len(drawn), n = cnp.PyArray_SIZE(drawn) // max(count, 1)
+def tally(cnp.ndarray seeds not None, Py_ssize_t n):
+    """For each seed, draw `n` of `n` rows, and count how often each came."""
+    cdef Py_ssize_t k, count = len(seeds)
     result = np.zeros((count, n))
-    cdef const cnp.uint32_t* values = <cnp.uint32_t*>data_of(drawn, cnp.NPY_UINT32, count * n)
+    cdef const cnp.uint64_t* seed = <cnp.uint64_t*>data_of(seeds, cnp.NPY_UINT64, count)
     cdef double* out = doubles(result, count * n)
     with nogil:
         for k in range(count):
-            for i in range(k * n, (k + 1) * n):
-                if values[i] < n:
-                    out[k * n + values[i]] += 1
+            count_draws(seed[k], n, out + k * n)
     return result

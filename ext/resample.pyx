@@ -8,13 +8,11 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
 from oddsmith._kernels.arrays cimport data_of, doubles, indices
+from oddsmith._kernels.draws cimport count_draws
 from oddsmith._kernels.pool cimport run
 from oddsmith._kernels.trapezoid cimport doubled_area
 
 cnp.import_array()
-
-cdef extern from * nogil:
-    ctypedef unsigned long long wide "__uint128_t"
 
 cdef enum:
     BLOCK = 256
@@ -32,27 +30,12 @@ cdef struct Job:
     double* areas
 
 
-cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:
-    """Wang Yi's wyrand generator."""
-    state[0] += 0xa0761d6478bd642fULL
-    cdef wide product = <wide>state[0] * (state[0] ^ 0xe7037ed1a0b428dbULL)
-    return <uint64_t>(product >> 64) ^ <uint64_t>product
-
-
 cdef void draw(uint64_t state, Py_ssize_t size, uint32_t* drawn) noexcept nogil:
     """Draw `size` of `size` rows; `drawn[r]` becomes the number of draws among the first r."""
-    cdef Py_ssize_t i, n, remaining = size
+    cdef Py_ssize_t i
     cdef uint32_t total = 0
-    cdef uint32_t[BLOCK] rows
     memset(drawn, 0, (size + 1) * sizeof(uint32_t))
-    while remaining:
-        # Drawing a block ahead lets the processor overlap the scattered increments.
-        n = min(remaining, <Py_ssize_t>BLOCK)
-        for i in range(n):
-            rows[i] = 1 + <uint32_t>((<wide>next_random(&state) * <uint64_t>size) >> 64)
-        for i in range(n):
-            drawn[rows[i]] += 1
-        remaining -= n
+    count_draws(state, size, drawn + 1)
     for i in range(size + 1):
         total += drawn[i]
         drawn[i] = total

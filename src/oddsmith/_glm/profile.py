@@ -14,6 +14,7 @@ import numpy as np
 
 from oddsmith._errors import ConvergenceError
 from oddsmith._glm.training import Training
+from oddsmith._kernels.elementwise import row_lengths
 from oddsmith._kernels.firth import Firth
 from oddsmith._kernels.likelihood import Likelihood
 from oddsmith._lazy import lazy
@@ -43,7 +44,7 @@ class Surface:
 
     def derivatives(self, coef: Floats) -> tuple[float, Floats, Floats]:
         value, gradient, hessian = self.likelihood.derivatives(self._in_full(coef))
-        return value, gradient[self.free], hessian[np.ix_(self.free, self.free)]
+        return value, gradient[self.free], hessian.take(self.free, 0).take(self.free, 1)
 
     def value(self, coef: Floats) -> float:
         """The loss without any penalty, or infinity where it overflows."""
@@ -91,14 +92,17 @@ class Surface:
 
 def _newton_step(hessian: Floats, gradient: Floats, held: Floats) -> tuple[Floats, Floats]:
     """Return the step that leaves `held @ coef` alone, and the optimum's derivative by it."""
-    scale = 1 / np.sqrt(np.diagonal(hessian))
-    lengths = np.linalg.norm(held * scale, axis=1)
-    rows = held * scale / lengths[:, None]
+    scale = hessian.diagonal() ** -0.5
+    rows = held * scale
+    lengths = row_lengths(rows)
+    rows /= lengths[:, None]
     # Curvature along what is held changes neither result, and keeps the system regular.
-    system = hessian * scale * scale[:, None] + rows.T @ rows + 1e-14 * np.eye(len(scale))
-    across = np.linalg.solve(system, rows.T)
-    tangent = np.linalg.solve(rows @ across, across.T).T
-    step = -np.linalg.solve(system, gradient * scale)
+    system = hessian * scale * scale[:, None] + rows.T @ rows
+    system.flat[:: len(scale) + 1] += 1e-14
+    solved = np.linalg.solve(system, np.concatenate([rows, [-gradient * scale]]).T).T
+    across, step = solved[:-1], solved[-1]
+    spread = across @ rows.T
+    tangent = (across / spread if len(rows) == 1 else np.linalg.solve(spread.T, across)).T
     for _ in range(2):
         step -= tangent @ (rows @ step)
     return step * scale, tangent * scale[:, None] / lengths

@@ -156,7 +156,7 @@ def bootstrap(
     def resample(rng: np.random.Generator, count: int) -> Floats:
         if given is not None and has_copies:
             return rng.multinomial(int(given.sum()), given / given.sum(), count).astype(np.float64)
-        counts = tally(rng.integers(n_units, size=(count, n_units), dtype=np.uint32))
+        counts = tally(rng.bit_generator.random_raw(count), n_units)
         if given is None and groups is None:
             return counts
         weights = np.zeros((count, len(problem.y)))
