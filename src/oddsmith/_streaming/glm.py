@@ -53,7 +53,6 @@ def streamed_glm(stream: Stream, cov: str | None, weight_kind: str, weights: Any
         | {
             "loglik": scaled.log_likelihood(sample, family, value),
             "cov_type": cov,
-            "n_dropped": stream.survey.n_given - stream.survey.n_rows,
             "weight_kind": weight_kind,
             "_weighted": weights is not None,
             "_weights_column": weights if isinstance(weights, str) else None,

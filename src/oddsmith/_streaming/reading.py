@@ -22,7 +22,6 @@ from oddsmith._input.response import (
     response_name,
 )
 from oddsmith._input.rows import Rows
-from oddsmith._input.syntax import names_in
 from oddsmith._input.tables import Table, as_predictor_table, as_table
 from oddsmith._input.terms import Plan
 from oddsmith._input.vectors import check_not_negative
@@ -73,7 +72,7 @@ class Reader(NamedTuple):
 
     def needed(self, names: Sequence[str]) -> list[str]:
         """Choose the columns to read."""
-        return list(dict.fromkeys([*_variables(self._plan(names)), *self.named.values()]))
+        return list(dict.fromkeys([*self._plan(names).needed, *self.named.values()]))
 
     def read(self, batch: Batch, trust: Trust = "none") -> Part:
         """Check a batch. If no rows are left, the part's `rows.count` is 0."""
@@ -108,7 +107,7 @@ class Reader(NamedTuple):
         plan = self._plan(names)
         if "weights" in self.named:
             extras["weights"] = table.raw(self.named["weights"])
-        columns, rows.given = table.read(_variables(plan), y=batch.y, **extras)
+        columns, rows.given = table.read(plan.needed, y=batch.y, **extras)
         if not rows.given:
             raise _NoRowsLeft
         observed = read_observed(batch.y, self.family) if plan.response is None else []
@@ -118,11 +117,6 @@ class Reader(NamedTuple):
         doubted = {name: column for name, column in columns.items() if name not in known}
         columns |= rows.complete(rows.given, doubted, observed, extras)
         return Part(rows, names, plan, columns, None, response_name(batch.y), not known)
-
-
-def _variables(plan: Plan) -> list[str]:
-    response = () if plan.response is None else (plan.response,)
-    return names_in(*response, *plan.features, *plan.offsets)
 
 
 def problem_of(part: Part, recipe: Recipe) -> Problem | None:

@@ -67,9 +67,7 @@ class Stream:
     @property
     def whole(self) -> Problem | None:
         """The data, if there is so little that the sample holds all of it."""
-        if len(self.sample.y) < self.survey.n_rows:
-            return None
-        return self.sample._replace(n_dropped=self.survey.n_given - self.survey.n_rows)
+        return None if len(self.sample.y) < self.survey.n_rows else self.sample
 
     @property
     def totals(self) -> Totals:

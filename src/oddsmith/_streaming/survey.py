@@ -75,7 +75,7 @@ class Survey(NamedTuple):
 
 
 def survey(source: Source, reader: Reader, **options: Any) -> tuple[Survey, Problem]:
-    """Return the counts, and the sample as a Problem whose recipe is the whole data's."""
+    """Return the counts, and the sample as a Problem with the whole data's recipe and drops."""
     constants: dict[str, tuple[float, ...]] = {}
     is_thorough = False
     while True:
@@ -114,7 +114,7 @@ def survey(source: Source, reader: Reader, **options: Any) -> tuple[Survey, Prob
     if reader.formula is None:
         outcome = problem.recipe.outcome._replace(name=found.y_name)
         problem = problem._replace(recipe=replace(problem.recipe, outcome=outcome))
-    return found._replace(samples=()), problem
+    return found._replace(samples=()), problem._replace(n_dropped=found.n_given - found.n_rows)
 
 
 def _limited(sample: Sample, size: int) -> Sample:
